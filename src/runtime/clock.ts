@@ -1,0 +1,27 @@
+export type Cancel = () => void;
+
+/** Every age and deadline comes from here, so that tests can step time. */
+export interface Clock {
+  /** Milliseconds that never go back. */
+  now(): number;
+  after(ms: number, action: () => void): Cancel;
+}
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => performance.now(),
+  after(ms, action) {
+    const timer = setTimeout(action, Math.min(ms, LONGEST_TIMER_MS)).unref();
+    return () => clearTimeout(timer);
+  },
+};
+
+export function every(clock: Clock, ms: number, action: () => void): Cancel {
+  const tick = (): void => {
+    cancel = clock.after(ms, tick);
+    action();
+  };
+  let cancel = clock.after(ms, tick);
+  return () => cancel();
+}

@@ -1,0 +1,155 @@
+import { Pacer } from '../runtime/pacer.js';
+import { int32At, MessageType, WireError } from './protocol.js';
+import type { Message } from './protocol.js';
+import { StructScanner } from './scanner.js';
+
+const MAX_NAME_BYTES = 256;
+const STRICT_VERSION = 0x8001;
+/** Joining more than this in one go would hold up other connections. */
+const JOIN_STRIDE_BYTES = 4 << 20;
+/** A sender that drips bytes must not cost an object for each one. */
+const SMALL_PART_BYTES = 512;
+
+/** A very large message is a promise: its parts are still being joined. */
+export type Received = Message | Promise<Message>;
+
+/** Cuts a byte stream into messages of the strict binary protocol, framed or not. */
+export class MessageReader {
+  readonly #maxBytes: number;
+  readonly #deliver: (message: Received, size: number) => void;
+  readonly #scanner = new StructScanner();
+  #framed: boolean | undefined;
+  #head: Omit<Message, 'body'> | undefined;
+  #framedBodySize = 0;
+  #parts: Buffer[] = [];
+  #size = 0;
+  #carried: Buffer | undefined;
+
+  constructor(maxBytes: number, deliver: (message: Received, size: number) => void) {
+    this.#maxBytes = maxBytes;
+    this.#deliver = deliver;
+  }
+
+  /** Decided by the first byte of the stream. */
+  get framed(): boolean {
+    return this.#framed === true;
+  }
+
+  get midMessage(): boolean {
+    return this.#head !== undefined || this.#carried !== undefined;
+  }
+
+  /** Delivers each message that the chunk completes. After a `WireError` the stream is unusable. */
+  push(fresh: Buffer): void {
+    const chunk = this.#carried ? Buffer.concat([this.#carried, fresh]) : fresh;
+    let position = 0;
+    while (position < chunk.length) {
+      if (!this.#head) position = this.#readHead(chunk, position);
+      const head = this.#head;
+      if (!head) break;
+      const start = position;
+      position = this.#scanner.scan(chunk, start);
+      if (position > start) this.#keep(chunk.subarray(start, position));
+      if (!this.#scanner.done) break;
+      this.#finish(head);
+    }
+    this.#carried = position < chunk.length ? chunk.subarray(position) : undefined;
+  }
+
+  /** Returns where the body starts, or `start` if the head is incomplete. */
+  #readHead(chunk: Buffer, start: number): number {
+    if (this.#framed === undefined) {
+      this.#framed = detectFraming(chunk);
+      if (this.#framed === undefined) return start;
+    }
+    const at = this.#framed ? start + 4 : start;
+    if (chunk.length < at + 4) return start;
+    const type = chunk[at + 3];
+    const versioned = int32At(chunk, at) >>> 16 === STRICT_VERSION;
+    if (!versioned || type < MessageType.CALL || type > MessageType.ONEWAY) throw notThrift();
+    const frameSize = this.#framed ? int32At(chunk, start) >>> 0 : 0;
+    if (frameSize > this.#maxBytes) {
+      throw new WireError('too_large', `a frame of ${frameSize} bytes is over ${this.#maxBytes}`);
+    }
+
+    if (chunk.length < at + 8) return start;
+    const nameSize = int32At(chunk, at + 4) >>> 0;
+    if (nameSize > MAX_NAME_BYTES) {
+      throw new WireError('malformed', `a method name of ${nameSize} bytes is too long`);
+    }
+    const nameEnd = at + 8 + nameSize;
+    const bodyStart = nameEnd + 4;
+    if (chunk.length < bodyStart) return start;
+
+    const name = chunk.toString('latin1', at + 8, nameEnd);
+    this.#head = { name, type, seqId: int32At(chunk, nameEnd) };
+    this.#framedBodySize = frameSize - (bodyStart - at);
+    this.#scanner.begin(this.#framed ? this.#framedBodySize : this.#maxBytes);
+    return bodyStart;
+  }
+
+  #keep(part: Buffer): void {
+    const last = this.#parts.length - 1;
+    if (last >= 0 && this.#parts[last].length + part.length < SMALL_PART_BYTES) {
+      this.#parts[last] = Buffer.concat([this.#parts[last], part]);
+    } else {
+      this.#parts.push(part);
+    }
+    this.#size += part.length;
+  }
+
+  #finish({ name, type, seqId }: Omit<Message, 'body'>): void {
+    const parts = this.#parts;
+    const size = this.#size;
+    if (this.#framed && size !== this.#framedBodySize) {
+      throw new WireError('malformed', 'a frame is longer than its message');
+    }
+    this.#head = undefined;
+    this.#parts = [];
+    this.#size = 0;
+    if (parts.length === 1 || size <= JOIN_STRIDE_BYTES) {
+      const body = parts.length === 1 ? parts[0] : Buffer.concat(parts, size);
+      this.#deliver({ name, type, seqId, body }, size);
+    } else {
+      const joined = joinInTurns(parts, size).then((body) => ({ name, type, seqId, body }));
+      this.#deliver(joined, size);
+    }
+  }
+}
+
+async function joinInTurns(parts: Buffer[], size: number): Promise<Buffer> {
+  const whole = Buffer.allocUnsafeSlow(size);
+  const pacer = new Pacer(JOIN_STRIDE_BYTES);
+  let end = size;
+  for (let part = parts.pop(); part; part = parts.pop()) {
+    end -= part.length;
+    whole.set(part, end);
+    if (pacer.due(part.length)) await pacer.pause();
+  }
+  return whole;
+}
+
+/** Names what a stream speaks, if it is not ours. Undefined until enough bytes have come. */
+function detectFraming(opening: Buffer): boolean | undefined {
+  const first = opening[0];
+  if (first === 0x80) return false;
+  if (first === 0x82) throw compact();
+  if (opening.length < 6) return undefined;
+  if (opening.readUInt16BE(4) === STRICT_VERSION) return true;
+  if (first === 0x16 && opening[1] === 0x03) {
+    throw new WireError('tls', 'the peer speaks TLS on a plain connection');
+  }
+  if (first === 0x01) throw new WireError('sasl', 'SASL and Kerberos are not supported');
+  if (/^[A-Z]{3,}[ /A-Z]/.test(opening.toString('latin1', 0, 6))) {
+    throw new WireError('http', 'the peer speaks HTTP, not Thrift');
+  }
+  throw first === 0 && opening[4] === 0x82 ? compact() : notThrift();
+}
+
+function compact(): WireError {
+  return new WireError('compact', "Thrift's compact protocol is not supported: use binary");
+}
+
+function notThrift(): WireError {
+  return new WireError('malformed', 'the bytes are not a message of the strict binary protocol');
+}

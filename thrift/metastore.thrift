@@ -1,0 +1,55 @@
+// The part of the Hive Metastore protocol that hms-cache itself sends or decodes.
+// Relayed calls never pass through this code. After a change, run `npm run generate`.
+
+exception MetaException {
+  1: string message
+}
+
+struct Capabilities {
+  1: list<i32> values
+}
+
+struct TableRequest {
+  1: string database
+  2: string table
+  3: optional Capabilities capabilities
+  4: optional string catalog
+}
+
+struct EventId {
+  1: i64 id
+}
+
+struct EventsRequest {
+  1: i64 after
+  2: i32 limit
+}
+
+struct Event {
+  1: i64 id
+  2: i32 seconds
+  3: string type
+  4: optional string database
+  5: optional string table
+  6: string message
+  7: optional string format
+  8: optional string catalog
+}
+
+struct Events {
+  1: list<Event> events
+}
+
+service Metastore {
+  i32 getStatus()
+  list<string> set_ugi(1: string user, 2: list<string> groups)
+  string get_config_value(1: string name, 2: string fallback)
+  EventId get_current_notificationEventId()
+  Events get_next_notification(1: EventsRequest request)
+
+  // The replies to these are read as bytes, so their results are not declared.
+  void get_database(1: string database)
+  void get_table(1: string database, 2: string table)
+  void get_table_req(1: TableRequest request)
+  void get_partition(1: string database, 2: string table, 3: list<string> values)
+}
