@@ -1,0 +1,268 @@
+import { every } from '../runtime/clock.js';
+import type { Cancel, Clock } from '../runtime/clock.js';
+import { Pacer } from '../runtime/pacer.js';
+import type { Served } from './history.js';
+import { Holds } from './holds.js';
+import { Load } from './load.js';
+import { plain } from './packing.js';
+import type { Packed } from './packing.js';
+import { RefreshQueue } from './refresh-queue.js';
+import { Store } from './store.js';
+import type { Bounds } from './store.js';
+import type { Slot } from './tree.js';
+import type { Key, Loaded, Path, Query, Scope, Stamp } from './types.js';
+
+export interface CacheOptions extends Bounds {
+  readonly clock: Clock;
+  readonly maxRefreshes: number;
+}
+
+export type ReadOutcome = 'hit' | 'miss' | 'bypass' | 'stale';
+
+/** The origin's answer to the whole query, or one value for each key, to be used at once. */
+export type Result<Answer> =
+  | { readonly outcome: ReadOutcome; readonly answer: Answer }
+  | { readonly outcome: ReadOutcome; readonly values: readonly Packed[] };
+
+type Joins<Answer> = Map<Load<Answer>, [index: number, slot: Slot][]>;
+
+const HISTORY_TIDY_MS = 5000;
+const SCAN_STRIDE = 2000;
+
+/** A read-through cache with ages, coalescing, background refresh and invalidation by scope. */
+export class Cache<Answer> {
+  readonly #clock: Clock;
+  readonly #store: Store<Load<Answer>>;
+  readonly #refreshes: RefreshQueue;
+  readonly #holds = new Holds();
+  readonly close: Cancel;
+
+  constructor(options: CacheOptions) {
+    const { clock } = options;
+    this.#clock = clock;
+    this.#store = new Store(options, () => clock.now());
+    this.#refreshes = new RefreshQueue(options.maxRefreshes);
+    this.close = every(clock, HISTORY_TIDY_MS, () => this.#store.forgetOldHistory());
+  }
+
+  get bytes(): number {
+    return this.#store.bytes;
+  }
+
+  get historyBytes(): number {
+    return this.#store.history.bytes;
+  }
+
+  get pendingRefreshes(): number {
+    return this.#refreshes.pending;
+  }
+
+  /** Answers without a promise if every key is a hit. */
+  read(query: Query<Answer>, now: number): Result<Answer> | Promise<Result<Answer>> {
+    const { keys, region } = query;
+    const { ttl, missingTtl, refresh } = region.lifetimes;
+    const second = Math.floor(now / 1000);
+    const values = new Array<Packed>(keys.length);
+    let lacking: number[] | undefined;
+    let aging: number[] | undefined;
+    let path: Path | undefined;
+    let node;
+
+    for (let index = 0; index < keys.length; index++) {
+      const key = keys[index];
+      if (key.path !== path) node = this.#store.root.descend((path = key.path));
+      const slot = node?.slot(key.item, key.variant);
+      const age = slot?.stamp ? now - slot.stamp.loadedAt : Infinity;
+      if (!slot || age >= (slot.stamp?.missing ? missingTtl : ttl)) {
+        (lacking ??= []).push(index);
+        continue;
+      }
+      this.#store.serve(slot, second);
+      values[index] = slot;
+      if (refresh > 0 && age >= refresh && !slot.claim) (aging ??= []).push(index);
+    }
+
+    if (aging) this.#refresh(query, aging);
+    if (lacking) return this.#complete(query, values.map(snapshot), lacking, now);
+    region.hits += keys.length;
+    return { outcome: 'hit', values };
+  }
+
+  /** Returns how many entries were dropped. */
+  invalidate(scopes: readonly Scope[]): number {
+    return scopes.reduce((dropped, scope) => dropped + this.#store.invalidate(scope), 0);
+  }
+
+  /** Looks at every item of the path, in turns. */
+  async invalidateMatching(path: Path, matches: (item: string) => boolean): Promise<number> {
+    const pacer = new Pacer(SCAN_STRIDE);
+    const node = this.#store.root.descend(path);
+    // Items that are added meanwhile come last, and were loaded after this call began.
+    let left = node?.items?.size ?? 0;
+    let dropped = 0;
+    for (const item of node?.items?.keys() ?? []) {
+      if (left-- === 0 || !node?.attached) break;
+      if (matches(item)) dropped += this.#store.invalidate({ path, items: [item] });
+      if (pacer.due()) await pacer.pause();
+    }
+    return dropped;
+  }
+
+  /**
+   * Invalidates the scopes, and stores nothing in them until the returned function is called.
+   * A held scope is therefore empty, and a hit needs no check for holds.
+   */
+  hold(scopes: readonly Scope[]): { dropped: number; release: () => void } {
+    for (const scope of scopes) this.#holds.change(scope, 1);
+    const release = (): void => {
+      for (const scope of scopes) this.#holds.change(scope, -1);
+    };
+    return { dropped: this.invalidate(scopes), release };
+  }
+
+  /** Resolves once the byte count and `servedBefore` reflect every invalidation so far. */
+  swept(): Promise<void> {
+    return this.#store.swept();
+  }
+
+  /** The values at the path that were served in the last minute and are no longer stored. */
+  servedBefore(path: Path): Served[] {
+    return this.#store.history.at(path, this.#clock.now());
+  }
+
+  servedUnder(path: Path): Served[] {
+    return this.#store.history.under(path);
+  }
+
+  noteAt(path: Path): readonly string[] | undefined {
+    return this.#store.root.descend(path)?.note;
+  }
+
+  /** The stamp of each entry at the path and below it. */
+  *stampsAt(path: Path): Generator<Stamp> {
+    for (const node of this.#store.root.descend(path)?.nodes() ?? []) {
+      for (const { stamp } of node.ownSlots()) if (stamp) yield stamp;
+    }
+  }
+
+  #slotOf({ path, item, variant }: Key): Slot<Load<Answer>> | undefined {
+    return this.#store.root.descend(path)?.slot(item, variant);
+  }
+
+  #refresh(query: Query<Answer>, indexes: readonly number[]): void {
+    if (this.#refreshes.full) return;
+    const load = new Load(this.#store, query, true);
+    for (const index of indexes) load.want(index, true);
+    this.#refreshes.add(indexes.length, async () => {
+      load.dropLostKeys();
+      if (load.size === 0) return;
+      query.region.refreshes += load.size;
+      query.region.loads += load.size;
+      await load.run(this.#clock.now());
+    });
+  }
+
+  /** Joins the loads under way for some lacking keys, and sends one load for the others. */
+  async #complete(
+    query: Query<Answer>,
+    values: Packed[],
+    lacking: readonly number[],
+    now: number,
+  ): Promise<Result<Answer>> {
+    const { keys, region } = query;
+    const own = new Load(this.#store, query, false);
+    const joins: Joins<Answer> = new Map();
+    let held = 0;
+    for (const index of lacking) {
+      const slot = this.#slotOf(keys[index]);
+      const other = slot?.claim;
+      // A refresh is never joined: it may be waiting behind every foreground call.
+      if (slot && other && !other.background && now - other.startedAt < region.lifetimes.ttl) {
+        const joined = joins.get(other) ?? [];
+        joined.push([index, slot]);
+        joins.set(other, joined);
+      } else {
+        const isHeld = this.#holds.covers(keys[index]);
+        if (isHeld) held++;
+        own.want(index, !isHeld);
+      }
+    }
+
+    const loads = own.size > 0 ? [own, ...joins.keys()] : [...joins.keys()];
+    const count = (bypassed: number): ReadOutcome => {
+      region.hits += keys.length - lacking.length;
+      region.bypasses += bypassed;
+      region.misses += lacking.length - bypassed;
+      region.loads += Math.max(own.size - bypassed, 0);
+      return bypassed === lacking.length ? 'bypass' : 'miss';
+    };
+
+    let results: Loaded<Answer>[];
+    try {
+      results = await Promise.all(loads.map((load) => load.run(now)));
+    } catch (error) {
+      count(held);
+      if (!this.#fillWithStale(query, values, lacking)) throw error;
+      return { outcome: 'stale', values };
+    }
+
+    const [first] = results;
+    const privateItems = results.flatMap(({ items }) => items?.filter(privateItem) ?? []).length;
+    const outcome = count(Math.min(held + privateItems, lacking.length));
+    const answersAll = loads.length === 1 && lacking.length === keys.length;
+    const shareable = loads[0].size === keys.length && privateItems === 0 && !first.private;
+    if (answersAll && (own.size > 0 || shareable)) return { outcome, answer: first.answer };
+    if (collect(values, own, first, joins)) return { outcome, values };
+    const again = await query.load([...keys.keys()], false);
+    return { outcome, answer: again.answer };
+  }
+
+  /** An outage never looks like "not found", so only what was found is served past its TTL. */
+  #fillWithStale(query: Query<Answer>, values: Packed[], lacking: readonly number[]): boolean {
+    const { ttl, serveStaleFor } = query.region.lifetimes;
+    if (serveStaleFor === 0) return false;
+    const now = this.#clock.now();
+    const slots: Slot<Load<Answer>>[] = [];
+    for (const index of lacking) {
+      const slot = this.#slotOf(query.keys[index]);
+      if (!slot?.stamp || slot.stamp.missing) return false;
+      if (now - slot.stamp.loadedAt >= ttl + serveStaleFor) return false;
+      values[index] = snapshot(slot);
+      slots.push(slot);
+    }
+    for (const slot of slots) this.#store.serve(slot, Math.floor(now / 1000));
+    query.region.staleHits += slots.length;
+    return true;
+  }
+}
+
+/** A slot may be refilled or emptied while its reader waits. */
+function snapshot({ content, template }: Packed): Packed {
+  return { content, template };
+}
+
+function privateItem({ state }: { state: string }): boolean {
+  return state === 'private';
+}
+
+/** Puts the loaded items in their places. False if any is not to be had. */
+function collect<Answer>(
+  values: Packed[],
+  own: Load<Answer>,
+  { items }: Loaded<Answer>,
+  joins: Joins<Answer>,
+): boolean {
+  let position = 0;
+  for (const index of own.indexes) {
+    if (!items) return false;
+    values[index] = plain(items[position++].bytes);
+  }
+  for (const [load, joined] of joins) {
+    for (const [index, slot] of joined) {
+      const item = load.sharedItem(slot);
+      if (!item) return false;
+      values[index] = plain(item.bytes);
+    }
+  }
+  return true;
+}

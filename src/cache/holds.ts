@@ -1,0 +1,36 @@
+import type { Key, Scope } from './types.js';
+
+/** The scopes of the writes under way, counted because writes overlap. */
+export class Holds {
+  readonly #children = new Map<string, Holds>();
+  readonly #items = new Map<string, number>();
+  #whole = 0;
+
+  get empty(): boolean {
+    return this.#whole === 0 && this.#items.size === 0 && this.#children.size === 0;
+  }
+
+  change(scope: Scope, by: 1 | -1, depth = 0): void {
+    if (depth < scope.path.length) {
+      const name = scope.path[depth];
+      const child = this.#children.get(name) ?? new Holds();
+      child.change(scope, by, depth + 1);
+      if (child.empty) this.#children.delete(name);
+      else this.#children.set(name, child);
+    } else if (scope.items) {
+      for (const item of scope.items) {
+        const count = (this.#items.get(item) ?? 0) + by;
+        if (count === 0) this.#items.delete(item);
+        else this.#items.set(item, count);
+      }
+    } else {
+      this.#whole += by;
+    }
+  }
+
+  covers(key: Key, depth = 0): boolean {
+    if (this.#whole > 0) return true;
+    if (depth === key.path.length) return this.#items.has(key.item);
+    return this.#children.get(key.path[depth])?.covers(key, depth + 1) ?? false;
+  }
+}

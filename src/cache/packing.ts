@@ -1,0 +1,147 @@
+/**
+ * The partitions of a table repeat the same columns and formats. One of them is kept whole, as a
+ * template, and the others as differences from it.
+ *
+ * A difference is a one-byte string, the most compact value that V8 has. It holds the unpacked
+ * size, then any number of [literal size, literal bytes, copy offset, copy size]. Each number
+ * takes two bytes.
+ */
+
+export const MAX_PACKED_BYTES = 0xffff;
+
+const MIN_COPY_BYTES = 12;
+const HASH_BITS = 13;
+/** Below this, a loop beats a call into native code. */
+const NATIVE_COPY_BYTES = 48;
+
+export class Template {
+  readonly bytes: Buffer;
+  /** How many stored values need it. Its bytes are counted while any does. */
+  users = 0;
+
+  constructor(bytes: Buffer) {
+    this.bytes = ownCopy(bytes);
+  }
+}
+
+/** Plain bytes, or a difference from a template. */
+export interface Packed {
+  readonly content: Buffer | string;
+  readonly template: Template | undefined;
+}
+
+export function plain(bytes: Buffer): Packed {
+  return { content: bytes, template: undefined };
+}
+
+/** A slice would pin the chunk or pool that it came from. */
+export function ownCopy(bytes: Buffer): Buffer {
+  if (bytes.length === bytes.buffer.byteLength) return bytes;
+  const copy = Buffer.allocUnsafeSlow(bytes.length);
+  copy.set(bytes);
+  return copy;
+}
+
+const scratch = Buffer.allocUnsafeSlow(2 * MAX_PACKED_BYTES);
+const offsetsByHash = new Uint16Array(1 << HASH_BITS);
+let indexed: Template | undefined;
+
+function hashAt(bytes: Buffer, at: number): number {
+  let hash = 0;
+  for (let end = at + MIN_COPY_BYTES; at < end; at++) hash = (Math.imul(hash, 31) + bytes[at]) | 0;
+  return Math.imul(hash, 0x9e3779b1) >>> (32 - HASH_BITS);
+}
+
+/** Offsets left over from another template do no harm: every match is checked. */
+function index(template: Template): void {
+  if (indexed === template) return;
+  indexed = template;
+  for (let at = template.bytes.length - MIN_COPY_BYTES; at >= 0; at--) {
+    offsetsByHash[hashAt(template.bytes, at)] = at;
+  }
+}
+
+function commonRun(bytes: Buffer, at: number, source: Buffer, from: number): number {
+  const most = Math.min(bytes.length - at, source.length - from);
+  let size = 0;
+  while (size < most && bytes[at + size] === source[from + size]) size++;
+  return size;
+}
+
+export function difference(bytes: Buffer, template: Template | undefined): string {
+  let written = scratch.writeUInt16BE(bytes.length, 0);
+  let literalStart = 0;
+  const emit = (literalEnd: number, from: number, size: number): void => {
+    written = scratch.writeUInt16BE(literalEnd - literalStart, written);
+    while (literalStart < literalEnd) scratch[written++] = bytes[literalStart++];
+    written = scratch.writeUInt16BE(size, scratch.writeUInt16BE(from, written));
+    literalStart += size;
+  };
+
+  if (template) {
+    index(template);
+    // Most differences leave the layout as it is, so the last alignment is tried first.
+    let shift = 0;
+    for (let at = 0; at + MIN_COPY_BYTES <= bytes.length;) {
+      let from = at + shift;
+      let size = commonRun(bytes, at, template.bytes, from);
+      if (size < MIN_COPY_BYTES) {
+        from = offsetsByHash[hashAt(bytes, at)];
+        size = commonRun(bytes, at, template.bytes, from);
+      }
+      if (size < MIN_COPY_BYTES) {
+        at++;
+        continue;
+      }
+      emit(at, from, size);
+      shift = from - at;
+      at += size;
+    }
+  }
+  if (literalStart < bytes.length) emit(bytes.length, 0, 0);
+  return scratch.toString('latin1', 0, written);
+}
+
+function numberAt(text: string, at: number): number {
+  return (text.charCodeAt(at) << 8) | text.charCodeAt(at + 1);
+}
+
+export function unpackedSize({ content }: Packed): number {
+  return typeof content === 'string' ? numberAt(content, 0) : content.length;
+}
+
+/** Writes the original bytes into `target`, and returns where they end. */
+export function unpackInto({ content, template }: Packed, target: Buffer, at: number): number {
+  if (typeof content !== 'string') {
+    target.set(content, at);
+    return at + content.length;
+  }
+  for (let read = 2; read < content.length; read += 4) {
+    const literalEnd = read + 2 + numberAt(content, read);
+    for (read += 2; read < literalEnd; read++) target[at++] = content.charCodeAt(read);
+    if (!template) break;
+    const source = template.bytes;
+    let from = numberAt(content, read);
+    const end = from + numberAt(content, read + 2);
+    if (end - from >= NATIVE_COPY_BYTES) at += source.copy(target, at, from, end);
+    else while (from < end) target[at++] = source[from++];
+  }
+  return at;
+}
+
+export function unpack(packed: Packed): Buffer {
+  if (typeof packed.content !== 'string') return packed.content;
+  const bytes = Buffer.allocUnsafe(unpackedSize(packed));
+  unpackInto(packed, bytes, 0);
+  return bytes;
+}
+
+/** Plain parts and packed ones, one after another. */
+export function joinPacked(parts: readonly Packed[]): Buffer {
+  let size = 0;
+  for (const part of parts) size += unpackedSize(part);
+  const joined = Buffer.allocUnsafe(size);
+  let at = 0;
+  for (const part of parts) at = unpackInto(part, joined, at);
+  return joined;
+}

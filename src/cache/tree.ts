@@ -1,0 +1,108 @@
+import type { Packed, Template } from './packing.js';
+import type { Path, Stamp } from './types.js';
+
+export const NEVER = -1;
+
+/** The place of one key. It holds a stored value, a load under way, or both. */
+export class Slot<Claim = unknown> implements Packed {
+  readonly node: ScopeNode<Claim>;
+  readonly item: string;
+  readonly variant: string;
+  /** Set while a value is stored. */
+  stamp: Stamp | undefined = undefined;
+  content: Buffer | string = '';
+  template: Template | undefined = undefined;
+  /** The last hit, in whole seconds: V8 keeps a small integer inline. */
+  servedAt = NEVER;
+  /** The one load that may store here. */
+  claim: Claim | undefined = undefined;
+
+  constructor(node: ScopeNode<Claim>, item: string, variant: string) {
+    this.node = node;
+    this.item = item;
+    this.variant = variant;
+  }
+}
+
+/** An item with one variant, which is the common case, needs no map of its own. */
+type Variants<Claim> = Slot<Claim> | Map<string, Slot<Claim>>;
+
+export class ScopeNode<Claim = unknown> {
+  readonly parent: ScopeNode<Claim> | undefined;
+  readonly name: string;
+  children: Map<string, ScopeNode<Claim>> | undefined = undefined;
+  items: Map<string, Variants<Claim>> | undefined = undefined;
+  /** Stored values here and below. */
+  stored = 0;
+  /** Cut out of the tree. Its slots are unreachable, and wait to be swept. */
+  detached = false;
+  template: Template | undefined = undefined;
+  note: readonly string[] | undefined = undefined;
+
+  constructor(parent: ScopeNode<Claim> | undefined, name: string) {
+    this.parent = parent;
+    this.name = name;
+  }
+
+  get attached(): boolean {
+    return !this.detached && (this.parent?.attached ?? true);
+  }
+
+  get empty(): boolean {
+    return !this.children?.size && !this.items?.size;
+  }
+
+  get path(): string[] {
+    return this.parent ? [...this.parent.path, this.name] : [];
+  }
+
+  descend(path: Path, depth = 0): ScopeNode<Claim> | undefined {
+    if (depth === path.length) return this;
+    return this.children?.get(path[depth])?.descend(path, depth + 1);
+  }
+
+  count(change: number): void {
+    this.stored += change;
+    if (!this.detached) this.parent?.count(change);
+  }
+
+  slot(item: string, variant: string): Slot<Claim> | undefined {
+    const variants = this.items?.get(item);
+    if (variants instanceof Slot) return variants.variant === variant ? variants : undefined;
+    return variants?.get(variant);
+  }
+
+  addSlot(item: string, variant: string): Slot<Claim> {
+    const slot = new Slot(this, item, variant);
+    const items = (this.items ??= new Map<string, Variants<Claim>>());
+    const variants = items.get(item);
+    if (!variants) items.set(item, slot);
+    else if (variants instanceof Map) variants.set(variant, slot);
+    else items.set(item, new Map([variants, slot].map((each) => [each.variant, each])));
+    return slot;
+  }
+
+  removeSlot(slot: Slot<Claim>): void {
+    const variants = this.items?.get(slot.item);
+    if (variants instanceof Map) variants.delete(slot.variant);
+    if (!(variants instanceof Map) || variants.size === 0) this.items?.delete(slot.item);
+  }
+
+  slotsOf(item: string): Slot<Claim>[] {
+    const variants = this.items?.get(item);
+    return variants instanceof Slot ? [variants] : [...(variants?.values() ?? [])];
+  }
+
+  *ownSlots(): Generator<Slot<Claim>> {
+    for (const variants of this.items?.values() ?? []) {
+      if (variants instanceof Slot) yield variants;
+      else yield* variants.values();
+    }
+  }
+
+  /** This node and all below it. */
+  *nodes(): Generator<ScopeNode<Claim>> {
+    yield this;
+    for (const child of this.children?.values() ?? []) yield* child.nodes();
+  }
+}

@@ -1,0 +1,81 @@
+/** A place in the tree of scopes, such as catalog, database, table, section. */
+export type Path = readonly string[];
+
+export interface Key {
+  readonly path: Path;
+  /** Which of the many like things at the path, such as a partition; `''` if there is just one. */
+  readonly item: string;
+  /** All else that the answer depends on: method, other arguments, user. */
+  readonly variant: string;
+}
+
+export interface Scope {
+  readonly path: Path;
+  /** Only these items. Without it, the path and all below it. */
+  readonly items?: readonly string[];
+  /** Only the found entries at the path whose bytes match, and the loads under way there. */
+  readonly where?: (bytes: Buffer) => boolean;
+}
+
+/** In milliseconds. 0 turns each of them off. */
+export interface Lifetimes {
+  readonly ttl: number;
+  readonly refresh: number;
+  readonly missingTtl: number;
+  readonly serveStaleFor: number;
+}
+
+/** One of the named caches: its settings and its figures. Counts are of items. */
+export class Region {
+  lifetimes: Lifetimes = { ttl: 0, refresh: 0, missingTtl: 0, serveStaleFor: 0 };
+  hits = 0;
+  misses = 0;
+  bypasses = 0;
+  loads = 0;
+  refreshes = 0;
+  changedRefreshes = 0;
+  staleHits = 0;
+  evictions = 0;
+  entries = 0;
+  bytes = 0;
+}
+
+/** What the entries of one load have in common. */
+export interface Stamp {
+  readonly region: Region;
+  /** When the load began. */
+  readonly loadedAt: number;
+  readonly missing: boolean;
+  /** If set, the entry is remembered under this label after it was served: see `History`. */
+  readonly rememberAs: string | undefined;
+}
+
+export interface LoadedItem {
+  readonly bytes: Buffer;
+  /**
+   * `missing` is stored for the missing TTL. `unstored` answers only the callers that wait for
+   * this load, and `private` only the one that began it.
+   */
+  readonly state: 'found' | 'missing' | 'unstored' | 'private';
+  /** Kept with the path while it has entries. */
+  readonly note?: readonly string[];
+}
+
+export interface Loaded<Answer> {
+  readonly answer: Answer;
+  /** One for each wanted key. Absent if the answer is an error, or cannot be split. */
+  readonly items?: readonly LoadedItem[];
+  /** An answer without items that may hold a `private` one. */
+  readonly private?: boolean;
+  /** What the answer shows to be out of date. */
+  readonly outdates?: readonly Scope[];
+}
+
+export interface Query<Answer> {
+  /** At least one, and no two alike. */
+  readonly keys: readonly Key[];
+  readonly region: Region;
+  readonly rememberAs: string | undefined;
+  /** `wanted` holds indexes into `keys`. Rejects if the origin gave no answer. */
+  load(wanted: readonly number[], background: boolean): Promise<Loaded<Answer>>;
+}
