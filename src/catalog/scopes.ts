@@ -1,0 +1,150 @@
+import type { Path, Scope } from '../cache/types.js';
+import { encodeText } from '../wire/splice.js';
+import { sameColumns } from './change.js';
+import type { Change, PartitionsChange } from './change.js';
+import type { DatabaseName, TableName } from './names.js';
+import { unescapeValue } from './partition-names.js';
+import type { Section } from './rules.js';
+
+/*
+ * The tree of scopes. What can depend on several objects has a root of its own.
+ *
+ *   data / catalog / database / database | tableNames | tableDetails | functions
+ *                             / tables / table / table | tableStatistics | partitions
+ *                                                | partitionStatistics | partitionLists
+ *   privileges | constraints / catalog / database / table
+ *   databaseLists | tableLists | allFunctions | roles | settings | otherPrivileges | foreignKeys
+ */
+
+/** Listings whose pattern can match several databases. */
+export const TABLE_LISTS: Path = ['tableLists'];
+/** Privileges on anything but one table. */
+export const OTHER_PRIVILEGES: Path = ['otherPrivileges'];
+
+export function databasePath({ catalog, database }: DatabaseName, section: Section): Path {
+  return ['data', catalog, database, section];
+}
+
+export function tablePath({ catalog, database, table }: TableName, section?: Section): Path {
+  if (section === 'privileges' || section === 'constraints') {
+    return [section, catalog, database, table];
+  }
+  if (section === undefined) return ['data', catalog, database, 'tables', table];
+  return ['data', catalog, database, 'tables', table, section];
+}
+
+const whole = (...paths: Path[]): Scope[] => paths.map((path) => ({ path }));
+const roots = (...names: string[]): Scope[] => names.map((name) => ({ path: [name] }));
+
+/** A table's partition columns, if the cache has seen them. */
+export type ColumnsOf = (table: TableName) => readonly string[] | undefined;
+
+/** For `matchingPartitions`, only what is dropped whichever partitions match. */
+export function scopesOf(change: Change, columnsOf: ColumnsOf): Scope[] {
+  switch (change.kind) {
+    case 'everything':
+      return whole([]);
+    case 'roles':
+      return roots('roles', 'privileges', 'otherPrivileges');
+    case 'privileges':
+      return roots('privileges', 'otherPrivileges');
+    case 'constraints':
+      return roots('constraints', 'foreignKeys');
+    case 'catalog':
+      return allIn([change.catalog]);
+    case 'database':
+      return allIn([change.catalog, change.database]);
+    case 'databaseObject':
+      return whole(databasePath(change, 'database'), OTHER_PRIVILEGES);
+    case 'functions':
+      return whole(databasePath(change, 'functions'), ['allFunctions']);
+    case 'table':
+      return [...tableContents(change), ...whole(databasePath(change, 'tableNames'))];
+    case 'tableContents':
+      return tableContents(change);
+    case 'tableObject':
+      return [
+        ...whole(tablePath(change, 'table'), tablePath(change, 'tableStatistics')),
+        ...whole(databasePath(change, 'tableDetails'), TABLE_LISTS),
+      ];
+    case 'partitions':
+      return partitions(change, certainIds(change, columnsOf));
+    case 'matchingPartitions':
+      return partitions(change, []);
+  }
+}
+
+function allIn(names: Path): Scope[] {
+  return [
+    ...['data', 'privileges', 'constraints'].map((root) => ({ path: [root, ...names] })),
+    ...roots('databaseLists', 'tableLists', 'allFunctions', 'otherPrivileges', 'foreignKeys'),
+  ];
+}
+
+function tableContents(name: TableName): Scope[] {
+  return [
+    ...whole(tablePath(name), tablePath(name, 'privileges'), tablePath(name, 'constraints')),
+    ...whole(databasePath(name, 'tableDetails'), TABLE_LISTS, OTHER_PRIVILEGES, ['foreignKeys']),
+  ];
+}
+
+function partitions(name: TableName, items: readonly string[] | undefined): Scope[] {
+  return [
+    { path: tablePath(name, 'partitions'), items },
+    { path: tablePath(name, 'partitionStatistics'), items },
+    ...whole(tablePath(name, 'partitionLists'), OTHER_PRIVILEGES),
+  ];
+}
+
+/** The server takes `hour=2/day=1` for `day=1/hour=2`, so a name alone does not give an id. */
+function certainIds(change: PartitionsChange, columnsOf: ColumnsOf): readonly string[] | undefined {
+  const { ids, columns } = change;
+  const certain = !columns || columns.length === 1 || sameColumns(columns, columnsOf(change) ?? []);
+  return certain ? ids : undefined;
+}
+
+/* What "not found" shows to be out of date. The "not found" entries themselves stay. */
+
+const found = (path: Path): Scope => ({ path, where: () => true });
+
+function naming(name: string, ...paths: Path[]): Scope[] {
+  const encoded = encodeText(name);
+  return paths.map((path) => ({ path, where: (bytes) => bytes.includes(encoded) }));
+}
+
+export function databaseGone(name: DatabaseName): Scope[] {
+  return [
+    found(databasePath(name, 'database')),
+    ...whole(['data', name.catalog, name.database, 'tables']),
+    ...whole(databasePath(name, 'tableNames'), databasePath(name, 'tableDetails')),
+    ...naming(name.database, ['databaseLists'], TABLE_LISTS),
+  ];
+}
+
+export function tableGone(name: TableName): Scope[] {
+  const listings = [databasePath(name, 'tableNames'), databasePath(name, 'tableDetails')];
+  return [
+    found(tablePath(name, 'table')),
+    found(tablePath(name, 'partitionLists')),
+    ...whole(tablePath(name, 'tableStatistics'), tablePath(name, 'partitionStatistics')),
+    ...whole(tablePath(name, 'partitions')),
+    ...naming(name.table, ...listings, TABLE_LISTS),
+  ];
+}
+
+/** Past this, searching the listings would cost more than loading them again. */
+const MAX_SEARCHED_PARTITIONS = 8;
+
+export function partitionsGone(name: TableName, ids: readonly string[]): Scope[] {
+  // A listing holds either escaped names or plain values.
+  const mentions = (bytes: Buffer, id: string): boolean =>
+    id.split('/').every((value) => {
+      return bytes.includes(`=${value}`) || bytes.includes(encodeText(unescapeValue(value)));
+    });
+  const where = (bytes: Buffer): boolean =>
+    ids.length > MAX_SEARCHED_PARTITIONS || ids.some((id) => mentions(bytes, id));
+  return [
+    { path: tablePath(name, 'partitionLists'), where },
+    { path: tablePath(name, 'partitionStatistics'), items: ids },
+  ];
+}

@@ -1,0 +1,107 @@
+import { Type } from '../wire/protocol.js';
+import type { FieldPath, Struct } from '../wire/struct.js';
+import { EVERYTHING, partitionsChange } from './change.js';
+import type { Change } from './change.js';
+import type { TableName } from './names.js';
+import { parsePartitionName } from './partition-names.js';
+import type { PartitionSpec } from './partition-names.js';
+import type { Effect, Target, WriteRule } from './rules.js';
+import { namesIn, textListsAt } from './targets.js';
+import type { Named } from './targets.js';
+import type { Transactions } from './transactions.js';
+
+/** One object that a write names, with the partitions that it names in it. */
+interface Mention extends Named {
+  readonly specs: (Partial<PartitionSpec> | undefined)[];
+}
+
+const SHARED_READ_LOCK = 1;
+
+/** Works out what each write changes. A name that cannot be read widens the change. */
+export class WriteChanges {
+  readonly #defaultCatalog: string;
+  readonly #transactions: Transactions;
+
+  constructor(defaultCatalog: string, transactions: Transactions) {
+    this.#defaultCatalog = defaultCatalog;
+    this.#transactions = transactions;
+  }
+
+  of(rule: WriteRule, args: Struct): Change[] {
+    const { effect } = rule;
+    switch (effect) {
+      case 'everything':
+      case 'roles':
+      case 'privileges':
+      case 'constraints':
+        return [{ kind: effect }];
+    }
+    const mentions = this.#mentions(rule, args);
+    const renames = mentions.length > 1;
+    const changes = mentions.flatMap((mention) => changeTo(mention, effect, renames));
+
+    if (effect === 'allocateWriteIds') {
+      for (const id of transactionIds(args, '1.3[]')) this.#transactions.add(id, changes);
+      return [];
+    }
+    if (effect !== 'commit') return changes;
+    return [...changes, ...transactionIds(args, '1.1').flatMap((id) => this.#transactions.of(id))];
+  }
+
+  /** The object that the write acts on. */
+  subjectOf({ targets: [target] }: WriteRule, args: Struct): Named | undefined {
+    const [struct] = args.structs(target.within);
+    return struct && namesIn(struct, target, this.#defaultCatalog);
+  }
+
+  #mentions({ targets, effect }: WriteRule, args: Struct): Mention[] {
+    const mentions = new Map<string, Mention>();
+    let catalog = this.#defaultCatalog;
+    for (const target of targets) {
+      for (const struct of args.structs(target.within)) {
+        if (effect === 'lock' && struct.int32(1) === SHARED_READ_LOCK) continue;
+        // An object that is sent without a catalog stays in the one that the call names.
+        const named = namesIn(struct, target, target.within ? catalog : this.#defaultCatalog);
+        if (target === targets[0] && targets.length > 1) catalog = named.catalog;
+        const specs = specsIn(struct, target);
+        const key = JSON.stringify([named, specs.length > 0]);
+        const mention = mentions.get(key) ?? { ...named, specs: [] };
+        for (const spec of specs) mention.specs.push(spec);
+        mentions.set(key, mention);
+      }
+    }
+    return [...mentions.values()];
+  }
+}
+
+function specsIn(struct: Struct, target: Target): Mention['specs'] {
+  const lists = target.values?.flatMap((path) => textListsAt(struct, path)) ?? [];
+  const names = target.names === undefined ? [] : struct.texts(target.names);
+  return [...lists.map((values) => ({ values })), ...names.map(parsePartitionName)];
+}
+
+function changeTo(mention: Mention, effect: Effect, renames: boolean): Change[] {
+  const { catalog, database, table, specs } = mention;
+  if (effect === 'lock' && table === undefined) return [];
+  if (database === undefined) return [EVERYTHING];
+  if (effect === 'functions') return [{ kind: 'functions', catalog, database }];
+  if (effect === 'alterDatabase' && !renames)
+    return [{ kind: 'databaseObject', catalog, database }];
+  if (table === undefined) return [{ kind: 'database', catalog, database }];
+
+  const name: TableName = { catalog, database, table };
+  if (effect === 'partitions' || specs.length > 0) {
+    const partitions = partitionsChange(name, specs);
+    // Hive 4 can delete a table's own statistics in the call that names partitions.
+    return effect === 'alterTable' ? [partitions, { kind: 'tableObject', ...name }] : [partitions];
+  }
+  if (effect === 'table' || (effect === 'alterTable' && renames))
+    return [{ kind: 'table', ...name }];
+  const ownOnly = effect === 'tableObject' || effect === 'statistics' || effect === 'lock';
+  return [{ kind: ownOnly ? 'tableObject' : 'tableContents', ...name }];
+}
+
+function transactionIds(args: Struct, path: FieldPath): number[] {
+  const ids = args.select(path).filter(({ type }) => type === Type.I64);
+  return ids.map(({ start }) => Number(args.bytes.readBigInt64BE(start)));
+}
