@@ -1,0 +1,201 @@
+import { randomUUID } from 'node:crypto';
+import type { Logger } from 'pino';
+import { EVERYTHING } from '../catalog/change.js';
+import type { Change } from '../catalog/change.js';
+import { every } from '../runtime/clock.js';
+import type { Cancel, Clock } from '../runtime/clock.js';
+import { causeOf } from '../runtime/errors.js';
+import type { Invalidator } from './invalidator.js';
+import { RemoteWrites } from './remote-writes.js';
+import { decodeReplicaMessage, encodeReplicaMessage, shortened } from './replica-messages.js';
+import type { AnnouncedWrite, ReplicaMessage } from './replica-messages.js';
+import { SharedRuns } from './source.js';
+import type { ChangeSource } from './source.js';
+import type { SharedStream, StreamEntry } from './valkey-stream.js';
+
+const POLL_MS = 500;
+const ENTRIES_PER_READ = 500;
+/** An open write is announced again this many times in a quarantine. */
+const RENEWALS = 5;
+
+/** Shares writes and flushes with the other replicas, so that each reads the others' writes. */
+export class Replicas implements ChangeSource {
+  /** Why the stream is out of reach; undefined while it is not. */
+  failure: string | undefined;
+  gaps = 0;
+  readonly #id = randomUUID();
+  readonly #stream: SharedStream;
+  readonly #invalidator: Invalidator;
+  readonly #remote: RemoteWrites;
+  readonly #clock: Clock;
+  readonly #log: Logger;
+  readonly #holdMs: number;
+  readonly #runs = new SharedRuns(() => this.#sync());
+  readonly #open = new Set<AnnouncedWrite>();
+  /** `joining` already announces, but cannot yet vouch for the cache. */
+  #state: 'out' | 'joining' | 'joined' = 'out';
+  #cursor = '';
+  #writes = 0;
+  #timers: Cancel[] = [];
+  #stopped = false;
+
+  constructor(
+    stream: SharedStream,
+    invalidator: Invalidator,
+    clock: Clock,
+    quarantineMs: number,
+    log: Logger,
+  ) {
+    this.#stream = stream;
+    this.#invalidator = invalidator;
+    this.#remote = new RemoteWrites(invalidator, clock);
+    this.#clock = clock;
+    this.#log = log;
+    this.#holdMs = quarantineMs + quarantineMs / RENEWALS;
+  }
+
+  get joined(): boolean {
+    return this.#state === 'joined';
+  }
+
+  /** Resolves after the first attempt to join. */
+  async start(): Promise<void> {
+    this.#timers = [
+      every(this.#clock, POLL_MS, () => void this.#runs.next()),
+      every(this.#clock, this.#holdMs / (RENEWALS + 1), () => {
+        for (const write of this.#open) void this.#announceBegin(write);
+      }),
+    ];
+    await this.#runs.next();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    for (const cancel of this.#timers) cancel();
+    this.#stream.close();
+  }
+
+  catchUp(): Promise<boolean> {
+    return this.joined ? this.#runs.next() : Promise.resolve(false);
+  }
+
+  /** Returns the function that announces its end. A write goes on even if nobody hears of it. */
+  async announceWrite(changes: readonly Change[]): Promise<() => Promise<unknown>> {
+    const write = { write: `${this.#id}/${++this.#writes}`, changes: shortened(changes) };
+    this.#open.add(write);
+    await this.#announceBegin(write);
+    return () => {
+      this.#open.delete(write);
+      return this.#announce({ type: 'end', replica: this.#id, ...write });
+    };
+  }
+
+  /** False if the other replicas were not told. */
+  announceFlush(changes: readonly Change[]): Promise<boolean> {
+    return this.#announce({ type: 'flush', replica: this.#id, changes: shortened(changes) });
+  }
+
+  #announceBegin(write: AnnouncedWrite): Promise<boolean> {
+    return this.#announce({ type: 'begin', replica: this.#id, holdMs: this.#holdMs, ...write });
+  }
+
+  async #announce(message: ReplicaMessage): Promise<boolean> {
+    if (this.#state === 'out') return false;
+    try {
+      await this.#stream.append(encodeReplicaMessage(message));
+      return true;
+    } catch (error) {
+      this.#dropOut(error);
+      return false;
+    }
+  }
+
+  async #sync(): Promise<boolean> {
+    try {
+      if (this.joined && !(await this.#readOn())) {
+        this.gaps++;
+        this.#log.warn('Missed messages from other replicas; all replicas flush everything');
+        this.#state = 'out';
+      }
+      if (!this.joined) await this.#join();
+    } catch (error) {
+      this.#dropOut(error);
+    }
+    return this.joined;
+  }
+
+  /** False if the last entry read is gone: the stream was trimmed past it, or lost. */
+  async #readOn(): Promise<boolean> {
+    for (;;) {
+      const entries = await this.#stream.readFrom(this.#cursor, ENTRIES_PER_READ);
+      if (entries[0]?.[0] !== this.#cursor) return false;
+      for (const [id, text] of entries.slice(1)) {
+        await this.#invalidator.apply(this.#receive(text, 0), 'replica');
+        this.#cursor = id;
+      }
+      if (entries.length < ENTRIES_PER_READ) return true;
+    }
+  }
+
+  /** Has every replica flush, and learns from the stream's past which writes are still open. */
+  async #join(): Promise<void> {
+    this.#state = 'joining';
+    const [replica, holdMs, open] = [this.#id, this.#holdMs, [...this.#open]];
+    const own = await this.#stream.append(
+      encodeReplicaMessage({ type: 'join', replica, holdMs, open }),
+    );
+    for await (const [id, text] of this.#entriesBefore(own)) {
+      this.#receive(text, parseInt(own) - parseInt(id));
+    }
+    this.#cursor = own;
+    await this.#invalidator.apply([EVERYTHING], 'reset');
+    // An announcement that failed meanwhile calls for another join.
+    if (!(await this.#readOn()) || (this.#state as string) !== 'joining') return;
+    this.#state = 'joined';
+    this.failure = undefined;
+    this.#log.info({ replica }, 'Joined the other replicas through Valkey');
+  }
+
+  async *#entriesBefore(end: string): AsyncGenerator<StreamEntry> {
+    let from: string | undefined;
+    for (let full = true; full;) {
+      const entries = await this.#stream.readFrom(from, ENTRIES_PER_READ);
+      full = entries.length === ENTRIES_PER_READ;
+      for (const entry of entries) {
+        if (entry[0] === end) return;
+        if (entry[0] !== from) yield entry;
+      }
+      from = entries.at(-1)?.[0];
+    }
+  }
+
+  /** Keeps the holds in step, and returns what else the message makes out of date. */
+  #receive(text: string, ageMs: number): readonly Change[] {
+    const message = decodeReplicaMessage(text);
+    if (!message) return [EVERYTHING];
+    const { replica } = message;
+    if (replica === this.#id) return [];
+    switch (message.type) {
+      case 'flush':
+        return message.changes;
+      case 'begin':
+        this.#remote.hold(replica, message, message.holdMs - ageMs);
+        return [];
+      case 'end':
+        return this.#remote.end(message.write) ? [] : message.changes;
+      case 'join':
+        this.#remote.endAllOf(replica);
+        for (const write of message.open) this.#remote.hold(replica, write, message.holdMs - ageMs);
+        return [EVERYTHING];
+    }
+  }
+
+  #dropOut(error: unknown): void {
+    this.#state = 'out';
+    if (this.failure === undefined && !this.#stopped) {
+      const effect = 'This replica relays every call and caches nothing until it is back';
+      this.#log.error({ cause: causeOf(error) }, `Lost Valkey. ${effect}`);
+    }
+    this.failure = causeOf(error);
+  }
+}

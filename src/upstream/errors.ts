@@ -1,0 +1,23 @@
+export const UPSTREAM_FAULTS = [
+  'unreachable',
+  'timeout',
+  'lost',
+  'bad_reply',
+  'queue_full',
+  'queue_timeout',
+] as const;
+
+export type UpstreamFault = (typeof UPSTREAM_FAULTS)[number];
+
+/** The metastore gave no answer. */
+export class UpstreamError extends Error {
+  readonly code: UpstreamFault;
+  /** False only if the call certainly never left. */
+  readonly possiblySent: boolean;
+
+  constructor(code: UpstreamFault, message: string, possiblySent = false) {
+    super(message);
+    this.code = code;
+    this.possiblySent = possiblySent;
+  }
+}

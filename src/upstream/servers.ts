@@ -1,0 +1,148 @@
+import type { Logger } from 'pino';
+import type { Cancel } from '../runtime/clock.js';
+import { causeOf } from '../runtime/errors.js';
+import { isSuccess } from '../wire/result.js';
+import { Connection, formatAddress } from './connection.js';
+import type { Address, ConnectionOptions } from './connection.js';
+import { UpstreamError } from './errors.js';
+import { encodeCall, exceptionText } from './own-calls.js';
+
+const FIRST_BACKOFF_MS = 100;
+const LONGEST_BACKOFF_MS = 5000;
+
+/** One metastore URI, and what is known of it. */
+export class Server implements Address {
+  readonly host: string;
+  readonly port: number;
+  /** Why it is down; undefined while it is up. */
+  failure: UpstreamError | undefined;
+  /** The methods that it has answered with UNKNOWN_METHOD and that can be translated. */
+  readonly lacks = new Set<string>();
+  /** Connections whose call can be given up and sent elsewhere. */
+  readonly reading = new Set<Connection>();
+  probing: Promise<void> | undefined;
+  cancelProbe: Cancel | undefined;
+  backoff = FIRST_BACKOFF_MS;
+
+  constructor({ host, port }: Address) {
+    this.host = host;
+    this.port = port;
+  }
+}
+
+/** Chooses the server for each new connection, and finds out by itself when one is back. */
+export class Servers {
+  readonly all: readonly Server[];
+  readonly #options: ConnectionOptions;
+  readonly #log: Logger;
+  readonly #probes = new Set<Connection>();
+  #closed = false;
+
+  constructor(addresses: readonly Address[], options: ConnectionOptions, log: Logger) {
+    this.all = addresses.map((address) => new Server(address));
+    this.#options = options;
+    this.#log = log;
+  }
+
+  get anyUp(): boolean {
+    return this.all.some(({ failure }) => !failure);
+  }
+
+  of(connection: Connection): Server {
+    return connection.address as Server;
+  }
+
+  /**
+   * Servers that are up come first, in the listed order. One that refuses connections is still
+   * tried, which costs nothing. One that timed out is left to the probes, so that calls fail fast.
+   */
+  async connect(user: string | undefined): Promise<Connection> {
+    const up = this.all.filter(({ failure }) => !failure);
+    const refusing = this.all.filter(({ failure }) => failure && failure.code !== 'timeout');
+    for (const server of [...up, ...refusing]) {
+      if (this.#closed) break;
+      try {
+        const connection = await this.#open(server, user);
+        // Without a reply, an open socket says nothing of a server that hangs.
+        if (user !== undefined) this.markUp(server);
+        return connection;
+      } catch (error) {
+        this.markDown(server, error);
+      }
+    }
+    const causes = this.all.map(({ failure }) => failure?.message ?? 'the proxy is stopping');
+    throw new UpstreamError('unreachable', causes.join('; '));
+  }
+
+  /** Asks the server, on a new connection, whether it is alive. This tells slow from hung. */
+  probe(server: Server): Promise<void> {
+    server.probing ??= this.#ask(server)
+      .then(
+        () => this.markUp(server),
+        (error: unknown) => {
+          this.markDown(server, error);
+          for (const stuck of server.reading) stuck.fail('timeout', 'it has stopped answering');
+        },
+      )
+      .finally(() => (server.probing = undefined));
+    return server.probing;
+  }
+
+  markUp(server: Server): void {
+    if (!server.failure) return;
+    server.failure = undefined;
+    server.backoff = FIRST_BACKOFF_MS;
+    server.cancelProbe?.();
+    server.cancelProbe = undefined;
+    this.#log.info({ metastore: formatAddress(server) }, 'The metastore is reachable again');
+  }
+
+  markDown(server: Server, error: unknown): void {
+    if (this.#closed) return;
+    if (!server.failure) {
+      const fields = { metastore: formatAddress(server), cause: causeOf(error) };
+      this.#log.warn(fields, 'The metastore is unreachable; the proxy keeps trying');
+    }
+    server.failure =
+      error instanceof UpstreamError ? error : new UpstreamError('unreachable', causeOf(error));
+    server.cancelProbe ??= this.#options.clock.after(server.backoff, () => {
+      server.cancelProbe = undefined;
+      server.backoff = Math.min(server.backoff * 2, LONGEST_BACKOFF_MS);
+      void this.probe(server);
+    });
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const server of this.all) server.cancelProbe?.();
+    for (const connection of this.#probes) connection.close();
+  }
+
+  async #open(server: Server, user: string | undefined): Promise<Connection> {
+    const connection = await Connection.open(server, this.#options);
+    if (user === undefined) return connection;
+    // The server ignores groups.
+    const identify = encodeCall((client) => client.set_ugi(user, []));
+    const reply = await connection.exchange(identify, { timeout: this.#options.connectTimeout });
+    if (isSuccess(reply)) return connection;
+    connection.close();
+    throw new UpstreamError(
+      'unreachable',
+      `${formatAddress(server)} refused set_ugi: ${exceptionText(reply)}`,
+    );
+  }
+
+  /** Any reply will do. */
+  async #ask(server: Server): Promise<void> {
+    const connection = await Connection.open(server, this.#options);
+    this.#probes.add(connection);
+    try {
+      const status = encodeCall((client) => client.getStatus());
+      if (!this.#closed)
+        await connection.exchange(status, { timeout: this.#options.connectTimeout });
+    } finally {
+      this.#probes.delete(connection);
+      connection.close();
+    }
+  }
+}

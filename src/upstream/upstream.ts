@@ -1,0 +1,177 @@
+import type { Logger } from 'pino';
+import type { Call, Reply } from '../wire/protocol.js';
+import type { Address, Connection, ConnectionOptions, Patience } from './connection.js';
+import { UPSTREAM_FAULTS, UpstreamError } from './errors.js';
+import type { UpstreamFault } from './errors.js';
+import { isUnknownMethod } from './own-calls.js';
+import { Pool } from './pool.js';
+import type { PoolOptions } from './pool.js';
+import { fromRequestForm, REMOVED_METHODS, toRequestForm } from './removed-methods.js';
+import { Servers } from './servers.js';
+
+export interface UpstreamOptions extends ConnectionOptions, PoolOptions {
+  readonly addresses: readonly Address[];
+  readonly readTimeout: number;
+  readonly translateRemovedMethods: boolean;
+}
+
+/**
+ * `read`, `refresh` and `poll` may be sent again. `once` and `write` are sent at most once, and
+ * a `write` is awaited for as long as its socket lives.
+ */
+export const CALL_KINDS = ['read', 'refresh', 'poll', 'once', 'write'] as const;
+export type CallKind = (typeof CALL_KINDS)[number];
+
+/** A connection with one owner, never shared or replaced. */
+export interface Line {
+  readonly closed: boolean;
+  send(call: Call, kind: CallKind): Promise<Reply>;
+  close(): void;
+}
+
+/** A firewall may have dropped an older connection unnoticed, which only a repeat could mend. */
+const TRUSTED_IDLE_MS = 5000;
+
+function counters<Name extends string>(names: readonly Name[]): Record<Name, number> {
+  return Object.fromEntries(names.map((name) => [name, 0])) as Record<Name, number>;
+}
+
+function isRepeatable(kind: CallKind): boolean {
+  return kind !== 'once' && kind !== 'write';
+}
+
+/** Sends calls to the metastores. */
+export class Upstream {
+  readonly servers: Servers;
+  readonly pool: Pool;
+  readonly calls = counters(CALL_KINDS);
+  readonly faults: Record<UpstreamFault, number> = counters(UPSTREAM_FAULTS);
+  readonly #options: UpstreamOptions;
+  #dedicated = 0;
+
+  constructor(options: UpstreamOptions, log: Logger) {
+    this.#options = options;
+    this.servers = new Servers(options.addresses, options, log);
+    this.pool = new Pool(this.servers, options);
+  }
+
+  /** Rejects with an `UpstreamError` if there is no answer. */
+  async send(call: Call, user: string | undefined, kind: CallKind): Promise<Reply> {
+    const background = kind === 'refresh';
+    let maxIdle = isRepeatable(kind) ? Infinity : TRUSTED_IDLE_MS;
+    for (let attemptsLeft = this.servers.all.length; ; attemptsLeft--) {
+      let connection;
+      try {
+        connection = await this.pool.acquire({ user, background, maxIdle });
+        return await this.#exchange(connection, call, kind);
+      } catch (error) {
+        this.#count(error);
+        if (!connection || attemptsLeft === 0 || !this.#mayRetry(error, kind)) throw error;
+        // Its idle neighbours are likely to be dead too.
+        maxIdle = 0;
+      } finally {
+        if (connection) this.pool.release(connection, user);
+      }
+    }
+  }
+
+  /** For a client that keeps state on its connection. Such clients get half of the pool at most. */
+  async dedicate(user: string | undefined): Promise<Line> {
+    const most = Math.ceil(this.#options.maxConnections / 2);
+    if (this.#dedicated >= most) {
+      throw new UpstreamError(
+        'queue_full',
+        `${most} clients already hold a connection of their own`,
+      );
+    }
+    this.#dedicated++;
+    try {
+      const connection = await this.pool.acquire({ user, background: false, maxIdle: 0 });
+      return this.#lineOver(connection, () => this.#dedicated--);
+    } catch (error) {
+      this.#dedicated--;
+      throw error;
+    }
+  }
+
+  /** Outside the pool, so that a busy pool cannot hold it up. */
+  async openLine(user: string | undefined): Promise<Line> {
+    return this.#lineOver(await this.servers.connect(user));
+  }
+
+  async probeAll(): Promise<void> {
+    await Promise.all(this.servers.all.map((server) => this.servers.probe(server)));
+  }
+
+  close(): void {
+    this.servers.close();
+    this.pool.close();
+  }
+
+  #lineOver(connection: Connection, onClose?: () => void): Line {
+    return {
+      get closed(): boolean {
+        return connection.closed;
+      },
+      send: (call, kind) =>
+        this.#exchange(connection, call, kind).catch((error: unknown) => {
+          this.#count(error);
+          throw error;
+        }),
+      close: (): void => {
+        connection.close();
+        onClose?.();
+        onClose = undefined;
+      },
+    };
+  }
+
+  #count(error: unknown): void {
+    if (error instanceof UpstreamError) this.faults[error.code]++;
+  }
+
+  #mayRetry(error: unknown, kind: CallKind): boolean {
+    if (!(error instanceof UpstreamError)) return false;
+    if (!error.possiblySent) return true;
+    if (!isRepeatable(kind)) return false;
+    return error.code === 'lost' || (error.code === 'timeout' && this.servers.anyUp);
+  }
+
+  async #exchange(connection: Connection, call: Call, kind: CallKind): Promise<Reply> {
+    const server = this.servers.of(connection);
+    const patience: Patience = {
+      timeout: kind === 'write' ? Infinity : this.#options.readTimeout,
+      onSlow: () => void this.servers.probe(server),
+    };
+    const ask = (asked: Call): Promise<Reply> => {
+      this.calls[kind]++;
+      return connection.exchange(asked, patience);
+    };
+    if (isRepeatable(kind)) server.reading.add(connection);
+    try {
+      let reply = server.lacks.has(call.name) ? undefined : await ask(call);
+      if (!reply || (this.#canTranslate(call) && isUnknownMethod(reply))) {
+        const translated = await ask(toRequestForm(call));
+        if (!isUnknownMethod(translated)) server.lacks.add(call.name);
+        else server.lacks.delete(call.name);
+        reply = isUnknownMethod(translated)
+          ? (reply ?? (await ask(call)))
+          : fromRequestForm(translated);
+      }
+      this.servers.markUp(server);
+      return reply;
+    } catch (error) {
+      if (error instanceof UpstreamError && error.code === 'timeout' && !server.failure) {
+        // Tried last from now on, and not shunned: one slow call does not prove it hung.
+        this.servers.markDown(server, new UpstreamError('lost', error.message));
+      }
+      throw error;
+    } finally {
+      server.reading.delete(connection);
+    }
+  }
+
+  #canTranslate({ name }: Call): boolean {
+    return this.#options.translateRemovedMethods && REMOVED_METHODS.has(name);
+  }
+}
