@@ -1,0 +1,142 @@
+import type { TlsOptions } from 'node:tls';
+import swagger from '@fastify/swagger';
+import fastify from 'fastify';
+import type { FastifyError, FastifyInstance } from 'fastify';
+import type { Parts } from '../cli/parts.js';
+import { createScraper } from '../metrics/registry.js';
+import { ThrottledLog } from '../runtime/throttled-log.js';
+import { VERSION } from '../runtime/version.js';
+import { refusalOf } from './access.js';
+import { addAdviceRoute } from './advice-route.js';
+import { addFlushRoute } from './flush-route.js';
+import { HttpError } from './http-error.js';
+import { addPageRoutes } from './page-routes.js';
+import { guarded, object, refusal, text } from './schema.js';
+import { addStatusRoutes } from './status-routes.js';
+import { addTableRoutes } from './table-routes.js';
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** The route needs no token. Any route without this does. */
+    open?: boolean;
+  }
+}
+
+export interface AdminOptions {
+  readonly tls: TlsOptions | undefined;
+  readonly processMetrics: boolean;
+  token(): string | undefined;
+  ready(): boolean;
+}
+
+const MAX_BODY_BYTES = 64 << 10;
+const MAX_CONNECTIONS = 1000;
+const REQUEST_TIMEOUT_MS = 30_000;
+
+export async function createAdminServer(
+  parts: Parts,
+  options: AdminOptions,
+): Promise<FastifyInstance> {
+  const limits = {
+    bodyLimit: MAX_BODY_BYTES,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    forceCloseConnections: true,
+  };
+  const admin = fastify({ ...limits, https: options.tls ?? null }) as unknown as FastifyInstance;
+  admin.server.maxConnections = MAX_CONNECTIONS;
+  takeRequestsAsSent(admin);
+  guardRoutes(admin, parts, options);
+
+  await admin.register(swagger, {
+    openapi: {
+      info: { title: 'hms-cache', version: VERSION, description: 'The admin routes of hms-cache.' },
+      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
+    },
+  });
+  addOpenRoutes(admin, parts, options);
+  addPageRoutes(admin);
+  addFlushRoute(admin, parts);
+  addStatusRoutes(admin, parts);
+  addTableRoutes(admin, parts);
+  addAdviceRoute(admin, parts.workload);
+  const anyObject = { type: 'object', description: 'OpenAPI 3.', additionalProperties: true };
+  admin.get('/openapi.json', { schema: guarded('This description', anyObject) }, () =>
+    admin.swagger(),
+  );
+  return admin;
+}
+
+/**
+ * Fastify's validator would drop a mistyped field in silence, and so widen a flush. The routes
+ * check their own input, and their schemas only describe it.
+ */
+function takeRequestsAsSent(admin: FastifyInstance): void {
+  admin.setValidatorCompiler(() => () => true);
+  admin.setSerializerCompiler(() => (data) => JSON.stringify(data));
+  // `curl -d` calls its JSON a form.
+  admin.removeAllContentTypeParsers();
+  admin.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
+}
+
+function guardRoutes(admin: FastifyInstance, { log, clock }: Parts, options: AdminOptions): void {
+  const warnings = new ThrottledLog(log, clock);
+  admin.addHook('onRequest', (request, reply, done) => {
+    void reply.header('x-content-type-options', 'nosniff').header('cache-control', 'no-store');
+    const { config, url: route } = request.routeOptions;
+    const refused = config.open || request.is404 ? undefined : refusalOf(request, options.token());
+    if (refused)
+      warnings.warn(
+        'access',
+        { route, client: request.ip, cause: refused.message },
+        'Refused an admin request',
+      );
+    if (refused?.statusCode === 401) void reply.header('www-authenticate', 'Bearer');
+    done(refused);
+  });
+  admin.setErrorHandler((error: FastifyError, _, reply) => {
+    const status = error.statusCode ?? 500;
+    const expected = error instanceof HttpError || status < 500;
+    if (!expected) log.error({ err: error }, 'An admin route failed');
+    return reply
+      .code(status)
+      .send({ error: expected ? error.message : 'the route failed; see the log' });
+  });
+  admin.setNotFoundHandler(({ method, url }, reply) => {
+    const other = method === 'POST' ? 'GET' : 'POST';
+    const exists = admin.hasRoute({ method: other, url: url.split('?')[0] });
+    if (exists)
+      return reply
+        .code(405)
+        .header('allow', other)
+        .send({ error: `this route takes ${other}` });
+    return reply.code(404).send({ error: 'no such route; /openapi.json lists them' });
+  });
+}
+
+function addOpenRoutes(admin: FastifyInstance, parts: Parts, options: AdminOptions): void {
+  const open = (summary: string, response: object): object => ({
+    schema: { summary, response },
+    config: { open: true },
+  });
+  const fine = object('It is.', { status: text('Always ok.') });
+  admin.get('/healthz', open('Whether the process is alive', { 200: fine }), () => ({
+    status: 'ok',
+  }));
+  admin.get(
+    '/readyz',
+    open('Whether it accepts Thrift calls', { 200: fine, 503: refusal('It is stopping.') }),
+    () => {
+      if (!options.ready()) throw new HttpError(503, 'the proxy is stopping');
+      return { status: 'ok' };
+    },
+  );
+
+  const scraper = createScraper(parts, options.processMetrics);
+  const exposition = {
+    description: "Prometheus's text format.",
+    content: { 'text/plain': { schema: { type: 'string' } } },
+  };
+  admin.get('/metrics', open('Metrics for Prometheus', { 200: exposition }), async (_, reply) =>
+    reply.type(scraper.contentType).send(await scraper.metrics()),
+  );
+}

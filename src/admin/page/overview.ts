@@ -1,0 +1,124 @@
+import { formatBytes, formatSeconds } from '../../advice/text.js';
+import type { Sample, Status } from '../api.js';
+import { chart } from './chart.js';
+import { byId, element, formatCount, formatPercent, table } from './dom.js';
+
+function tile(title: string, figure: string, detail: string, tone = ''): HTMLElement {
+  return element(
+    'div',
+    '',
+    element('dt', '', title),
+    element('dd', `figure ${tone}`, figure),
+    element('dd', 'muted', detail),
+  );
+}
+
+function healthTiles({ metastores, freshness, cluster }: Status): HTMLElement[] {
+  const up = metastores.filter((each) => each.up).length;
+  const health =
+    up === metastores.length ? 'Up' : up === 0 ? 'Down' : `${up} of ${metastores.length} up`;
+  const addresses = metastores.map(({ address, error }) => error ?? address).join(', ');
+  const { configured, in_force: mode, event_log: log, event_lag_seconds: lag } = freshness;
+  const detail =
+    log === 'usable'
+      ? `event lag ${formatSeconds(lag ?? 0)}`
+      : log
+        ? `event log ${log}`
+        : 'event log not followed';
+  const tiles = [
+    tile(
+      'Metastore',
+      health,
+      addresses,
+      up === metastores.length ? 'good' : up === 0 ? 'bad' : 'warn',
+    ),
+    tile(
+      'Freshness',
+      mode,
+      mode === configured ? detail : `set to ${configured}; ${detail}`,
+      mode === configured ? '' : 'warn',
+    ),
+  ];
+  if (!cluster) return tiles;
+  const { joined, error } = cluster;
+  return [
+    ...tiles,
+    tile(
+      'Replicas',
+      joined ? 'Joined' : 'Cut off',
+      error ?? 'through Valkey',
+      joined ? 'good' : 'bad',
+    ),
+  ];
+}
+
+function showCharts(history: readonly Sample[]): void {
+  // The last step may be too short for a steady rate.
+  const steps = history.slice(1).flatMap((sample, at) => {
+    const before = history[at];
+    const seconds = before.age_seconds - sample.age_seconds;
+    const [hits, misses] = [sample.hits - before.hits, sample.misses - before.misses];
+    const hitRate = hits + misses > 0 ? hits / (hits + misses) : undefined;
+    const saved = (sample.calls_saved - before.calls_saved) / seconds;
+    return seconds < 1 ? [] : [{ ageSeconds: sample.age_seconds, hitRate, saved }];
+  });
+  const rates = steps.map(({ ageSeconds, hitRate }) => ({ ageSeconds, value: hitRate }));
+  byId('hit-chart').replaceChildren(chart(rates, 1, (share) => `${Math.round(share * 100)}%`));
+
+  const most = Math.max(2, ...steps.map(({ saved }) => saved));
+  const unit = 2 * 10 ** Math.floor(Math.log10(most / 2));
+  const saved = steps.map(({ ageSeconds, saved }) => ({ ageSeconds, value: saved }));
+  const compact = (rate: number): string => rate.toLocaleString('en', { notation: 'compact' });
+  byId('saved-chart').replaceChildren(chart(saved, Math.ceil(most / unit) * unit, compact));
+}
+
+export function showStatus(status: Status): void {
+  const { memory, freshness, history, refused_writes: refused } = status;
+  const { hits, misses, calls_saved: saved } = history[history.length - 1];
+  const requests = hits + misses;
+  const size = (bytes: number): string => formatBytes(bytes, 1024);
+  byId('version').textContent = status.version;
+  byId('empty').hidden = requests > 0;
+  byId('tiles').replaceChildren(
+    tile(
+      'Hit rate',
+      requests > 0 ? formatPercent(hits / requests) : '–',
+      `of ${formatCount(requests)} requests`,
+    ),
+    tile('Calls saved', formatCount(saved), 'since the start'),
+    tile(
+      'Memory',
+      size(memory.cached_bytes),
+      `of ${size(memory.limit_bytes)}, in ${formatCount(memory.entries)} entries; ${size(memory.resident_bytes)} resident`,
+    ),
+    ...healthTiles(status),
+    tile(
+      'Refused writes',
+      formatCount(refused),
+      'would have undone a change',
+      refused > 0 ? 'warn' : '',
+    ),
+  );
+  byId('freshness-note').hidden = !freshness.event_log || freshness.event_log === 'usable';
+  byId('freshness-note').textContent = freshness.explanation;
+  showCharts(history);
+}
+
+export function showCaches(row: Record<string, number>): void {
+  const names = Object.keys(row).flatMap(
+    (column) => /^(.*)stats\.hitrate$/.exec(column)?.[1] ?? [],
+  );
+  const rows = names
+    // An older name of another row.
+    .filter((name) => name !== 'tablestatistics')
+    .map((name) => {
+      const [hit, miss, requests, loads] = ['hitrate', 'missrate', 'requestcount', 'loadcount'].map(
+        (column) => row[`${name}stats.${column}`],
+      );
+      const rates = [hit, miss].map((rate) => (requests > 0 ? formatPercent(rate) : '–'));
+      return [name, formatCount(requests), ...rates, formatCount(loads)];
+    });
+  byId('caches').replaceChildren(
+    table(['Cache', 'Requests', 'Hit rate', 'Miss rate', 'Loads'], rows),
+  );
+}

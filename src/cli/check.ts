@@ -1,0 +1,95 @@
+import { pino } from 'pino';
+import { LogReader } from '../changes/log-reader.js';
+import { explainLogState } from '../changes/log-state.js';
+import type { LogState } from '../changes/log-state.js';
+import { refuseOwnAddress } from '../config/addresses.js';
+import type { Settings } from '../config/settings.js';
+import { listenerTls } from '../config/tls-files.js';
+import { systemClock } from '../runtime/clock.js';
+import { causeOf, quoted } from '../runtime/errors.js';
+import { formatAddress } from '../upstream/connection.js';
+import { UpstreamError } from '../upstream/errors.js';
+import { callOver } from '../upstream/own-calls.js';
+import type { Upstream } from '../upstream/upstream.js';
+import { settingsFrom } from './options.js';
+import type { SettingOptions } from './options.js';
+import { createStream, createUpstream } from './parts.js';
+
+type Finding = readonly [level: 'ok' | 'warning' | 'failed', text: string];
+
+/** Prints a line for each finding. Returns whether nothing failed. */
+export async function check(options: SettingOptions): Promise<boolean> {
+  const { settings, warnings } = settingsFrom(options);
+  await refuseOwnAddress(settings);
+  for (const port of ['thrift', 'admin'] as const) listenerTls(settings, port);
+  const upstream = createUpstream(settings, { clock: systemClock, log: pino({ level: 'silent' }) });
+
+  let passed = true;
+  const report = (...findings: Finding[]): void => {
+    for (const [level, text] of findings) console.log(`${level.padEnd(8)} ${text}`);
+    passed &&= findings.every(([level]) => level !== 'failed');
+  };
+  report(['ok', 'The settings are valid'], ...warnings.map((text): Finding => ['warning', text]));
+  await upstream.probeAll();
+  for (const server of upstream.servers.all) {
+    const { failure } = server;
+    report(
+      failure
+        ? ['failed', failure.message]
+        : ['ok', `The metastore at ${formatAddress(server)} answers`],
+    );
+  }
+  if (upstream.servers.anyUp) {
+    report(...(await checkCatalog(upstream, settings)), await checkEventLog(upstream, settings));
+  }
+  upstream.close();
+  report(...(await checkValkey(settings)));
+  return passed;
+}
+
+async function checkCatalog(upstream: Upstream, settings: Settings): Promise<Finding[]> {
+  const own = settings['metastore.default-catalog'];
+  const theirs = await callOver(
+    (call) => upstream.send(call, settings['hive.metastore.username'], 'read'),
+    (client) => client.get_config_value('metastore.catalog.default', own),
+    // Hive 2 has no catalogs, and refuses the key.
+  ).catch(() => own);
+  if (!theirs || theirs.toLowerCase() === own) return [];
+  return [
+    [
+      'failed',
+      `The metastore's default catalog is ${quoted(theirs)}: set metastore.default-catalog to it`,
+    ],
+  ];
+}
+
+async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Finding> {
+  const user = settings['hive.metastore.username'];
+  const reader = new LogReader(upstream, user);
+  let state: LogState;
+  try {
+    const id = await reader.currentId();
+    state = !(await reader.hasListener()) ? 'off' : id > 0 ? 'usable' : 'empty';
+  } catch (error) {
+    state = error instanceof UpstreamError ? 'unreachable' : 'refused';
+  }
+  reader.close();
+
+  const meaning = explainLogState(state, user);
+  const freshness = settings['cache.freshness'];
+  if (state === 'usable' || state === 'empty') return ['ok', meaning];
+  if (freshness === 'ttl') return ['ok', `cache.freshness=ttl needs no event log. ${meaning}`];
+  if (freshness === 'strict') return ['failed', `${meaning}. Until then, strict caches nothing`];
+  return ['warning', `${meaning}. Until then, outside changes show only after the refresh or TTL`];
+}
+
+async function checkValkey(settings: Settings): Promise<Finding[]> {
+  const stream = createStream(settings);
+  if (!stream) return [];
+  const finding = await stream.readFrom(undefined, 1).then(
+    (): Finding => ['ok', 'Valkey answers'],
+    (error: unknown): Finding => ['failed', causeOf(error)],
+  );
+  stream.close();
+  return [finding];
+}

@@ -1,0 +1,73 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { UsageError } from '../runtime/errors.js';
+import { VERSION } from '../runtime/version.js';
+import { withClientOptions } from './admin-client.js';
+import { advise } from './advise.js';
+import { flush } from './flush.js';
+import { collect, withSettingOptions } from './options.js';
+import type { SettingOptions } from './options.js';
+import { stats } from './stats.js';
+
+const program = new Command('hms-cache')
+  .description('A caching proxy for the Hive Metastore')
+  .version(VERSION);
+
+// `serve` and `check` load the whole server, which the other commands do not need.
+withSettingOptions(program.command('serve'), { all: true })
+  .description('run the proxy')
+  .action(async (options: SettingOptions) => (await import('./serve.js')).serve(options));
+
+withSettingOptions(program.command('check'), { all: true })
+  .description('validate the settings, and try the metastore and its event log')
+  .action(async (options: SettingOptions) => {
+    if (!(await (await import('./check.js')).check(options))) process.exitCode = 1;
+  });
+
+withClientOptions(
+  program
+    .command('flush')
+    .description('drop cached entries of a running proxy')
+    .argument('[scope]', 'SCHEMA or SCHEMA.TABLE')
+    .option(
+      '--partition <column=value>',
+      'only partitions with this value; may be repeated',
+      collect,
+    )
+    .option('--catalog <name>', "the Hive catalog, if not the default one (not Trino's catalog)")
+    .option('--all', 'flush everything'),
+).action(flush);
+
+withClientOptions(
+  program
+    .command('stats')
+    .description("show the figures of Trino's JMX cachinghivemetastore table")
+    .option('--json', "print JSON with the JMX table's column names")
+    .option('--watch', 'show them again every two seconds'),
+).action(stats);
+
+withClientOptions(
+  program
+    .command('advise')
+    .description("size Trino's other caches, and find slow table layouts")
+    .option('--json', 'print JSON')
+    .option('--workers <n>', 'the number of Trino workers (default 1)')
+    .option(
+      '--trino-catalog <name>',
+      'the catalog in suggested SQL for Hive tables (default hive)',
+    ),
+).action(advise);
+
+// As in `hms-cache stats --watch | head`.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+  if (program.args[0] !== 'serve') process.exit(0);
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof UsageError)) throw error;
+  console.error(`hms-cache: ${error.message}`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,96 @@
+import { getHeapStatistics } from 'node:v8';
+import { pino } from 'pino';
+import type { Logger } from 'pino';
+import pretty from 'pino-pretty';
+import type { Settings } from '../config/settings.js';
+import { systemClock } from '../runtime/clock.js';
+import { causeOf } from '../runtime/errors.js';
+import { VERSION } from '../runtime/version.js';
+import { formatAddress } from '../upstream/connection.js';
+import { startApp } from './app.js';
+import type { App } from './app.js';
+import { settingsFrom } from './options.js';
+import type { SettingOptions } from './options.js';
+
+function createLog(settings: Settings): Logger {
+  const level = settings['log.level'];
+  const format = settings['log.format'];
+  if (format === 'text' || (format === 'auto' && process.stdout.isTTY)) {
+    const options = {
+      sync: true,
+      singleLine: true,
+      translateTime: 'SYS:HH:MM:ss',
+      colorize: process.stdout.isTTY,
+    };
+    return pino({ level, base: undefined }, pretty(options));
+  }
+  const formatters = { level: (label: string): object => ({ level: label }) };
+  return pino({ level, formatters, timestamp: pino.stdTimeFunctions.isoTime });
+}
+
+export async function serve(options: SettingOptions): Promise<void> {
+  const { settings, warnings } = settingsFrom(options);
+  const log = createLog(settings);
+  const onValid = (): void => {
+    for (const warning of [...warnings, ...heapWarning(settings)]) log.warn(warning);
+  };
+  const starting = startApp(settings, { clock: systemClock, log, processMetrics: true, onValid });
+  const whenStarted = (action: (app: App) => unknown) => (): void =>
+    void starting.then(action, () => {});
+
+  let stopping = false;
+  const onStopSignal = (signal: NodeJS.Signals): void => {
+    if (stopping) {
+      log.warn({ signal }, 'Stopped at once; calls in flight were cut off');
+      process.exit(1);
+    }
+    stopping = true;
+    log.info({ signal }, 'Stopping once the calls in flight have finished');
+    whenStarted((app) => stop(app, log))();
+  };
+  process.on('SIGTERM', onStopSignal).on('SIGINT', onStopSignal);
+  process.on(
+    'SIGHUP',
+    whenStarted((app) => reload(app, options, log)),
+  );
+
+  const app = await starting;
+  const fields = {
+    version: VERSION,
+    thrift: `thrift://${formatAddress(app.thrift)}`,
+    admin: `${settings['admin.tls.key'] ? 'https' : 'http'}://${formatAddress(app.admin)}`,
+    metastore: settings['hive.metastore.uri'].map(formatAddress).join(','),
+    freshness: settings['cache.freshness'],
+  };
+  log.info(fields, 'hms-cache is ready');
+}
+
+/** Partitions are packed into strings, which live on V8's heap. */
+function heapWarning(settings: Settings): string[] {
+  const neededMb = Math.ceil((settings['cache.max-memory'] * 1.5) / 2 ** 20) + 100;
+  if (getHeapStatistics().heap_size_limit / 2 ** 20 >= neededMb) return [];
+  return [
+    `Node's heap limit is too low for cache.max-memory: set NODE_OPTIONS=--max-old-space-size=${neededMb}`,
+  ];
+}
+
+async function stop(app: App, log: Logger): Promise<void> {
+  if (!(await app.drain()))
+    log.warn('shutdown.timeout has passed; the remaining calls are cut off');
+  await app.close();
+  log.info('Stopped');
+  process.exit(0);
+}
+
+function reload(app: App, options: SettingOptions, log: Logger): void {
+  try {
+    const { settings, warnings } = settingsFrom(options);
+    const { applied, needRestart } = app.reload(settings);
+    for (const warning of warnings) log.warn(warning);
+    log.info({ applied }, 'Reloaded the settings');
+    if (needRestart.length > 0)
+      log.warn({ needRestart }, 'These changes take effect at the next start');
+  } catch (error) {
+    log.error({ cause: causeOf(error) }, 'The new settings are bad, so the old ones stay');
+  }
+}

@@ -1,0 +1,34 @@
+/* Keys that come along when lines are pasted from a Trino catalog file. */
+
+const SECURITY_KEY =
+  /^hive\.metastore\.(service\.principal|client\.(principal|keytab|credential-cache\.location)|kerberos\..*)$/;
+
+/** Ignoring these would start a proxy that cannot do what the file asks for. */
+export function unsupportedBecause(key: string, value: string): string | undefined {
+  const text = value.toLowerCase();
+  const wantsSasl =
+    SECURITY_KEY.test(key) ||
+    (key === 'hive.metastore.authentication.type' && text !== 'none') ||
+    (key === 'hive.metastore.sasl.enabled' && text !== 'false');
+  if (wantsSasl) return 'SASL and Kerberos are not supported';
+  if (key === 'hive.metastore' && text !== 'thrift') return 'only a Thrift metastore is supported';
+  if (key === 'hive.metastore.thrift.client.socks-proxy') return 'SOCKS is not supported';
+  return undefined;
+}
+
+const TRINO_METASTORE_KEY = new RegExp(
+  '^hive\\.metastore(-timeout|-recording-.*|\\.(authentication\\.type|sasl\\.enabled|' +
+    '(glue|http|catalog|partition-batch-size)\\..*|thrift\\.(' +
+    'impersonation\\..*|delegation-token\\..*|delete-files-on-drop|catalog-name|txn-lock-max-wait|' +
+    'use-spark-table-statistics-fallback|assume-canonical-partition-keys|write-statistics-threads|' +
+    'batch-fetch\\.enabled|client\\.(max-retries|backoff-scale-factor|max-retry-time|' +
+    '(min|max)-backoff-delay|ssl\\.trust-certificate-password))))?$',
+);
+
+const TRINO_KEY =
+  /^(connector\.name$|(hive|iceberg|delta|hudi|fs|s3|azure|gcs|parquet|orc|local|alluxio)\.)/;
+
+/** Any other key under `hive.metastore` is more likely a slip in one of ours. */
+export function isTrinoKey(key: string): boolean {
+  return key.startsWith('hive.metastore') ? TRINO_METASTORE_KEY.test(key) : TRINO_KEY.test(key);
+}

@@ -1,0 +1,160 @@
+import { CACHE_NAMES } from '../catalog/rules.js';
+import type { CacheName } from '../catalog/rules.js';
+import {
+  address,
+  anyText,
+  count,
+  duration,
+  flag,
+  matching,
+  metastoreUris,
+  namePatterns,
+  oneOf,
+  size,
+  valkeyUrl,
+  word,
+} from './values.js';
+import type { ValueType } from './values.js';
+
+export interface Setting<Value = unknown> {
+  readonly type: ValueType<Value>;
+  /** The default, as it would be written in the file. */
+  readonly preset: string | undefined;
+  /** For a setting with no default: what holds while it is not set. */
+  readonly unset?: string;
+  readonly meaning: string;
+  /** SIGHUP applies it. */
+  readonly live?: boolean;
+  readonly secret?: boolean;
+}
+
+type Traits = Pick<Setting, 'live' | 'secret'>;
+const LIVE: Traits = { live: true };
+const SECRET: Traits = { secret: true };
+
+function preset<Value>(
+  type: ValueType<Value>,
+  text: string,
+  meaning: string,
+  traits?: Traits,
+): Setting<Value> {
+  return { type, preset: text, meaning, ...traits };
+}
+
+function optional<Value>(
+  type: ValueType<Value>,
+  unset: string,
+  meaning: string,
+  traits?: Traits,
+): Setting<Value | undefined> {
+  return { type, preset: undefined, unset, meaning, ...traits };
+}
+
+const timeout = duration('10ms');
+const catalogName: ValueType<string> = {
+  ...word,
+  parse: (text) => word.parse(text)?.toLowerCase(),
+};
+const token = matching(/^[\x21-\x7e]+$/, 'printable ASCII without spaces');
+
+const ttlByCache = Object.fromEntries(
+  CACHE_NAMES.map((name) => [
+    `cache.ttl.${name}`,
+    optional(duration(), 'the TTL', `The TTL of the \`${name}\` cache.`, LIVE),
+  ]),
+) as Record<`cache.ttl.${CacheName}`, Setting<number | undefined>>;
+
+/** Every setting, declared once. The reference and the full sample are generated from this. */
+// prettier-ignore
+export const SETTING_GROUPS = {
+  Metastore: {
+    'hive.metastore.uri': preset(metastoreUris, 'thrift://localhost:9083', 'The metastore. Of several, the first one that is up takes the calls.'),
+    'hive.metastore.username': optional(word, 'none', "The user for the proxy's own calls to the event log. Clients' calls run as the client's user."),
+    'hive.metastore.thrift.client.connect-timeout': preset(timeout, '5s', 'The wait for a connection. A server that is silent this long in a call is probed, and given up if the probe takes as long.'),
+    'hive.metastore.thrift.client.read-timeout': preset(timeout, '2m', 'How long a live server may stay silent in a read. A write is awaited while its socket lives.'),
+    'metastore.max-connections': preset(count, '100', 'The cap on pooled connections, for all users together.'),
+    'metastore.max-queued-calls': preset(count, '10000', 'Calls that may wait for a connection. One more is refused at once.'),
+    'metastore.queue-timeout': preset(timeout, '10s', 'How long a call may wait for a connection.'),
+    'metastore.idle-timeout': preset(duration('1s'), '2m', 'When an unused connection is closed.'),
+    'metastore.max-reply-size': preset(size('2047MB'), '1GB', 'The largest reply that is relayed.'),
+    'metastore.framed': preset(flag, 'false', 'For a metastore with the framed transport on. Clients may use either transport.'),
+    'metastore.default-catalog': preset(catalogName, 'hive', "The metastore's `metastore.catalog.default`: the Hive catalog of calls that name none."),
+    'metastore.translate-removed-methods': preset(flag, 'true', 'Answers `get_table` and `get_table_objects_by_name` from their `_req` forms where the server lacks them (Hive 4.0.1 and later).'),
+  },
+  Caching: {
+    'hive.metastore-cache-ttl': preset(duration(), '10m', 'How long an entry may be served, from the start of its load. `0s` turns all caching off.', LIVE),
+    'hive.metastore-refresh-interval': optional(duration(), "half of each cache's TTL", 'A hit on an older entry starts a background reload. `0s` turns refresh off.', LIVE),
+    'hive.metastore-stats-cache-ttl': optional(duration(), 'the TTL', 'The TTL of column statistics.', LIVE),
+    'hive.metastore-cache-maximum-size': optional(count, 'none', 'The most entries held, in all caches together.'),
+    'hive.metastore-refresh-max-threads': preset(count, '10', 'Background reloads at once.'),
+    'hive.metastore-cache.cache-partitions': preset(flag, 'true', 'Whether partitions, their listings and their statistics are cached.'),
+    'hive.metastore-cache.cache-missing': preset(flag, 'true', 'Whether "not found" is cached.'),
+    'hive.metastore-cache.cache-missing-partitions': optional(flag, 'as `cache-missing`', 'Whether a partition that is not found is cached.'),
+    'hive.metastore-cache.cache-missing-stats': optional(flag, 'as `cache-missing`', 'Whether the absence of column statistics is cached.'),
+    'cache.max-memory': preset(size(), '512MB', 'The bound on cached bytes, keys and bookkeeping included. Give the process twice this, and 150 MB more.'),
+    'cache.max-reply-size': preset(size('512MB'), '64MB', 'A larger reply is relayed and not stored.'),
+    'cache.missing-ttl': preset(duration(), '10s', 'The TTL of a database, table or partition that does not exist. It never exceeds the TTL.', LIVE),
+    'cache.exclude': optional(namePatterns, 'none', 'Schemas and tables that are never cached, such as `staging.*, *.tmp_*`.', LIVE),
+    'cache.share-between-users': preset(flag, 'false', 'Lets users share entries. Only for a metastore that answers all users alike.'),
+    'cache.serve-stale-for': preset(duration(), '0s', 'How long past its TTL an entry may answer while the metastore does not. Never in `strict`.', LIVE),
+    'cache.write-quarantine': preset(duration('1s'), '5m', "How long a write's scope stays uncached after its connection to the metastore is lost."),
+    ...ttlByCache,
+  },
+  Freshness: {
+    'cache.freshness': preset(oneOf('ttl', 'events', 'strict'), 'events', 'How changes that bypass the proxy are noticed: `ttl`, `events` or `strict`.'),
+    'events.poll-interval': preset(timeout, '500ms', 'How often the event log is read.'),
+  },
+  Replicas: {
+    'cluster.valkey-url': optional(valkeyUrl, 'none', 'Joins the replicas that use the same Valkey or Redis: `valkey://HOST:6379`, or `valkeys://` for TLS.', SECRET),
+    'cluster.stream': preset(word, 'hms-cache', 'The key of the stream. Replicas in front of another metastore need another key.'),
+    'cluster.timeout': preset(timeout, '2s', 'How long Valkey may take to answer before it counts as lost.'),
+  },
+  Clients: {
+    'thrift.listen': preset(address, '127.0.0.1:9084', 'Where engines connect.'),
+    'thrift.max-connections': preset(count, '10000', 'Clients at once. One more is closed at once.'),
+    'thrift.max-request-size': preset(size('2047MB'), '256MB', 'The largest call.'),
+    'thrift.max-buffered-size': preset(size(), '1GB', 'The bytes of all calls that are arriving or in progress.'),
+    'thrift.max-pipelined-calls': preset(count, '128', 'Unanswered calls on one connection at which the proxy stops reading from it.'),
+    'thrift.stall-timeout': preset(timeout, '1m', 'How long a half-sent call, an unread reply or a TLS handshake may make no progress.'),
+  },
+  Administration: {
+    'admin.listen': preset(address, '127.0.0.1:9085', 'Where the page, the metrics and the admin routes are served.'),
+    'admin.token': optional(token, 'none', 'The bearer token for `/v1/` routes. Without one, they answer loopback callers only.', { live: true, secret: true }),
+    'advice.enabled': preset(flag, 'true', 'Whether reads are counted for the most-read tables and the workload report.'),
+    'advice.window': preset(duration('1m'), '24h', 'The period that the most-read tables and the workload report cover.'),
+    'log.level': preset(oneOf('debug', 'info', 'warn', 'error', 'silent'), 'info', '`debug` (which logs every call), `info`, `warn`, `error` or `silent`.', LIVE),
+    'log.format': preset(oneOf('auto', 'json', 'text'), 'auto', '`json`, `text`, or `auto`: text on a terminal and JSON otherwise.'),
+    'shutdown.delay': preset(duration(), '0s', 'After SIGTERM, how long to go on accepting while `/readyz` fails, for a load balancer to notice.'),
+    'shutdown.timeout': preset(timeout, '20s', 'After the delay, how long calls in flight get to finish.'),
+  },
+  TLS: {
+    'thrift.tls.key': optional(anyText, 'none', 'Turns on TLS toward clients. A PEM file with the private key, or a PKCS #12 file.'),
+    'thrift.tls.key-password': optional(anyText, 'none', 'Its password.', SECRET),
+    'thrift.tls.certificate': optional(anyText, 'in the key file', 'A PEM file with the certificate chain.'),
+    'thrift.tls.client-ca': optional(anyText, 'none', 'A PEM file of authorities. Clients must then show a certificate from one of them.'),
+    'admin.tls.key': optional(anyText, 'none', 'Turns on HTTPS on the admin port. A PEM file with the private key, or a PKCS #12 file.'),
+    'admin.tls.key-password': optional(anyText, 'none', 'Its password.', SECRET),
+    'admin.tls.certificate': optional(anyText, 'in the key file', 'A PEM file with the certificate chain.'),
+    'hive.metastore.thrift.client.ssl.enabled': preset(flag, 'false', 'Turns on TLS toward the metastore. Its certificate and host name are verified.'),
+    'hive.metastore.thrift.client.ssl.trust-certificate': optional(anyText, "Node's authorities", 'A PEM file of the authorities to trust.'),
+    'hive.metastore.thrift.client.ssl.key': optional(anyText, 'none', "The proxy's client certificate and key, in one PEM or PKCS #12 file."),
+    'hive.metastore.thrift.client.ssl.key-password': optional(anyText, 'none', 'Its password.', SECRET),
+  },
+};
+
+type Groups = typeof SETTING_GROUPS;
+type KeysOf<Group> = Group extends unknown ? keyof Group : never;
+export type SettingKey = KeysOf<Groups[keyof Groups]>;
+
+type ValueAt<Group, Key> = Group extends Record<Key & string, Setting<infer Value>> ? Value : never;
+export type Settings = { readonly [Key in SettingKey]: ValueAt<Groups[keyof Groups], Key> };
+
+export const SETTINGS = new Map(
+  Object.values(SETTING_GROUPS).flatMap(
+    (group) => Object.entries(group) as [SettingKey, Setting][],
+  ),
+);
+
+export function variableOf(key: string): string {
+  return `HMS_CACHE_${key.toUpperCase().replace(/[.-]/g, '_')}`;
+}

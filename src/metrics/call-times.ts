@@ -1,0 +1,33 @@
+import { OUTCOMES } from '../proxy/outcome.js';
+import type { Outcome } from '../proxy/outcome.js';
+
+export const BUCKET_SECONDS = [
+  0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60,
+];
+
+export interface Times {
+  /** Not cumulative. The last one has no upper bound. */
+  readonly buckets: number[];
+  count: number;
+  seconds: number;
+}
+
+/** A histogram by outcome. prom-client's own hashes its labels at each call, which a hit would feel. */
+export class CallTimes {
+  readonly byOutcome = Object.fromEntries(
+    OUTCOMES.map((outcome) => [
+      outcome,
+      { buckets: [0, ...BUCKET_SECONDS.map(() => 0)], count: 0, seconds: 0 },
+    ]),
+  ) as Record<Outcome, Times>;
+
+  observe(outcome: Outcome, ms: number): void {
+    const times = this.byOutcome[outcome];
+    const seconds = ms / 1000;
+    let bucket = 0;
+    while (bucket < BUCKET_SECONDS.length && seconds > BUCKET_SECONDS[bucket]) bucket++;
+    times.buckets[bucket]++;
+    times.count++;
+    times.seconds += seconds;
+  }
+}

@@ -1,0 +1,109 @@
+import type { Region } from '../cache/types.js';
+import { LOG_STATES } from '../changes/log-state.js';
+import type { Parts } from '../cli/parts.js';
+import { VERSION } from '../runtime/version.js';
+import { formatAddress } from '../upstream/connection.js';
+import { hitRateOf, missRateOf, requestsOf } from './jmx.js';
+
+type Samples = Iterable<readonly [label: string, value: number]>;
+
+export interface MetricDefinition {
+  /** A name that ends in `_total` is a counter's, and any other a gauge's. */
+  readonly name: string;
+  readonly help: string;
+  /** Its values come from a closed set or from the settings, never from a client. */
+  readonly label?: string;
+  /** Undefined while the feature is off. */
+  read(parts: Parts): number | Samples | undefined;
+}
+
+const MODES = ['ttl', 'events', 'strict', 'bypass'] as const;
+
+/** The mode that reads get now. `bypass` is `strict` or a replica that cannot vouch for its cache. */
+export function modeInForce({ freshness, eventLog, replicas }: Parts): (typeof MODES)[number] {
+  if (replicas && !replicas.joined) return 'bypass';
+  if (eventLog?.state === 'usable') return freshness;
+  return freshness === 'strict' ? 'bypass' : 'ttl';
+}
+
+function single(
+  name: string,
+  help: string,
+  read: (parts: Parts) => number | undefined,
+): MetricDefinition {
+  return { name: `hms_cache_${name}`, help, read };
+}
+
+function labelled(
+  name: string,
+  label: string,
+  help: string,
+  read: (parts: Parts) => Samples | undefined,
+): MetricDefinition {
+  return { name: `hms_cache_${name}`, help, label, read };
+}
+
+function byCache(name: string, help: string, read: (region: Region) => number): MetricDefinition {
+  return labelled(name, 'cache', help, ({ policy }) =>
+    Object.entries(policy.regions).map(([cache, region]) => [cache, read(region)]),
+  );
+}
+
+function oneHot(choices: readonly string[], chosen: string | undefined): Samples {
+  return choices.map((choice) => [choice, Number(choice === chosen)]);
+}
+
+export const CALL_DURATION = {
+  name: 'hms_cache_call_duration_seconds',
+  label: 'outcome',
+  help: 'Time from the start of work on a call to its answer.',
+};
+
+/** Every metric, declared once. Each is read at the scrape, so counting costs a hit next to nothing. */
+// prettier-ignore
+export const METRICS: readonly MetricDefinition[] = [
+  byCache('requests_total', 'Hits and misses. A batch counts once per item.', requestsOf),
+  byCache('hits_total', 'Items answered from memory.', ({ hits }) => hits),
+  byCache('misses_total', 'Items that had to wait for a load.', ({ misses }) => misses),
+  byCache('loads_total', 'Items loaded for a miss or a refresh, failed loads included.', ({ loads }) => loads),
+  byCache('hit_ratio', 'Hits over requests since the start; 1 with no requests.', hitRateOf),
+  byCache('miss_ratio', 'Misses over requests since the start; 0 with no requests.', missRateOf),
+  byCache('bypasses_total', 'Items that may not be cached: Iceberg, excluded, or being written. They are not requests.', ({ bypasses }) => bypasses),
+  byCache('refreshes_total', 'Items reloaded in the background.', ({ refreshes }) => refreshes),
+  byCache('refreshes_changed_total', 'Background reloads that found a change.', ({ changedRefreshes }) => changedRefreshes),
+  byCache('stale_hits_total', 'Misses answered past the TTL because the metastore did not answer.', ({ staleHits }) => staleHits),
+  byCache('evictions_total', 'Entries dropped or turned away for lack of room.', ({ evictions }) => evictions),
+  byCache('entries', 'Entries held, expired ones included.', ({ entries }) => entries),
+  byCache('bytes', 'Bytes of the entries, with their keys and bookkeeping.', ({ bytes }) => bytes),
+
+  single('memory_bytes', 'Bytes counted against cache.max-memory: entries and what they share.', ({ cache }) => cache.bytes),
+  single('memory_limit_bytes', 'The setting cache.max-memory.', ({ maxMemory }) => maxMemory),
+  single('remembered_bytes', 'Bytes of versions served in the last minute and since dropped, kept to check writes against.', ({ cache }) => cache.historyBytes),
+  single('pending_refreshes', 'Background reloads that are running or waiting.', ({ cache }) => cache.pendingRefreshes),
+  labelled('invalidations_total', 'source', 'Changes applied to the cache.', ({ invalidator }) => Object.entries(invalidator.changes)),
+  labelled('invalidated_entries_total', 'source', 'Entries that those changes dropped.', ({ invalidator }) => Object.entries(invalidator.dropped)),
+  single('refused_writes_total', 'Writes refused because they would have undone a change made elsewhere.', ({ callTimes }) => callTimes.byOutcome.refused.count),
+  single('quarantined_writes', 'Writes of unknown outcome whose scope is still kept out of the cache.', ({ openWrites }) => openWrites.quarantined),
+  single('unknown_methods_total', 'Calls of unknown methods that flushed everything.', ({ handler }) => handler.unknownMethods),
+
+  single('client_connections', 'Thrift clients connected.', ({ server }) => server.connections),
+  labelled('client_rejections_total', 'reason', 'Client connections that the proxy closed.', ({ server }) => server.rejections),
+
+  labelled('upstream_up', 'metastore', '1 if the last contact with the metastore succeeded.', ({ upstream }) => upstream.servers.all.map((server) => [formatAddress(server), Number(!server.failure)])),
+  labelled('upstream_calls_total', 'kind', 'Calls sent to the metastore.', ({ upstream }) => Object.entries(upstream.calls)),
+  labelled('upstream_errors_total', 'cause', 'Attempts at a call that got no answer.', ({ upstream }) => Object.entries(upstream.faults)),
+  labelled('pool_connections', 'state', 'Pooled metastore connections.', ({ upstream: { pool } }) => [['busy', pool.busy], ['idle', pool.idle]]),
+  single('pool_limit', 'The setting metastore.max-connections.', ({ maxUpstreamConnections }) => maxUpstreamConnections),
+  single('pool_queued_calls', 'Calls waiting for a connection.', ({ upstream }) => upstream.pool.queued),
+  single('pool_waits_total', 'Calls that had to wait for a connection.', ({ upstream }) => upstream.pool.waits.count),
+  single('pool_wait_seconds_total', 'Time that calls waited for a connection.', ({ upstream }) => upstream.pool.waits.ms / 1000),
+
+  labelled('freshness_mode', 'mode', '1 for the mode in force. With bypass, every read goes to the metastore.', (parts) => oneHot(MODES, modeInForce(parts))),
+  labelled('event_log_state', 'state', '1 for the state of the event log. Absent with cache.freshness=ttl.', ({ eventLog }) => eventLog && oneHot(LOG_STATES, eventLog.state)),
+  single('event_lag_seconds', 'Time since the cache was last known to reflect the whole event log. Absent until it first has.', ({ eventLog }) => eventLog?.lagMs === undefined ? undefined : eventLog.lagMs / 1000),
+  single('events_applied_total', 'Events turned into invalidations.', ({ eventLog }) => eventLog?.applied ?? 0),
+  single('event_gaps_total', 'Times that part of the event log was skipped and everything flushed.', ({ eventLog }) => eventLog?.gaps ?? 0),
+  single('cluster_joined', '1 while this replica is in step with the Valkey stream. Absent without Valkey.', ({ replicas }) => replicas && Number(replicas.joined)),
+  single('cluster_gaps_total', 'Times that this replica missed messages from the others.', ({ replicas }) => replicas?.gaps ?? 0),
+  labelled('build_info', 'version', 'Always 1.', () => [[VERSION, 1]]),
+];

@@ -1,0 +1,59 @@
+import { Region } from '../cache/types.js';
+import type { Lifetimes } from '../cache/types.js';
+import { Exclusions } from '../catalog/exclusions.js';
+import type { ReadOptions } from '../catalog/read-plan.js';
+import { CACHE_NAMES } from '../catalog/rules.js';
+import type { CacheName } from '../catalog/rules.js';
+import type { Settings } from '../config/settings.js';
+
+const STATISTICS: readonly CacheName[] = ['tablecolumnstatistics', 'partitionstatistics'];
+const PARTITIONS: readonly CacheName[] = ['partition', 'partitionfilter', 'partitionstatistics'];
+
+/** What is cached and for how long, from the settings. `update` takes effect at the next read. */
+export class ReadPolicy implements ReadOptions {
+  readonly regions = Object.fromEntries(CACHE_NAMES.map((name) => [name, new Region()])) as Record<
+    CacheName,
+    Region
+  >;
+  readonly defaultCatalog: string;
+  readonly shareBetweenUsers: boolean;
+  readonly strict: boolean;
+  readonly maxReplyBytes: number;
+  readonly cacheMissingStatistics: boolean;
+  exclusions = new Exclusions([]);
+
+  constructor(settings: Settings) {
+    this.defaultCatalog = settings['metastore.default-catalog'];
+    this.shareBetweenUsers = settings['cache.share-between-users'];
+    this.strict = settings['cache.freshness'] === 'strict';
+    this.maxReplyBytes = settings['cache.max-reply-size'];
+    this.cacheMissingStatistics =
+      settings['hive.metastore-cache.cache-missing-stats'] ??
+      settings['hive.metastore-cache.cache-missing'];
+    this.update(settings);
+  }
+
+  update(settings: Settings): void {
+    this.exclusions = new Exclusions(settings['cache.exclude'] ?? []);
+    for (const name of CACHE_NAMES) this.regions[name].lifetimes = lifetimesOf(name, settings);
+  }
+}
+
+function lifetimesOf(name: CacheName, settings: Settings): Lifetimes {
+  const general = settings['hive.metastore-cache-ttl'];
+  const ofPartitions = PARTITIONS.includes(name);
+  const off = general === 0 || (ofPartitions && !settings['hive.metastore-cache.cache-partitions']);
+  const ofGroup = STATISTICS.includes(name)
+    ? settings['hive.metastore-stats-cache-ttl']
+    : undefined;
+  const ttl = off ? 0 : (settings[`cache.ttl.${name}`] ?? ofGroup ?? general);
+  const keepsMissing =
+    (ofPartitions ? settings['hive.metastore-cache.cache-missing-partitions'] : undefined) ??
+    settings['hive.metastore-cache.cache-missing'];
+  return {
+    ttl,
+    refresh: settings['hive.metastore-refresh-interval'] ?? ttl / 2,
+    missingTtl: keepsMissing ? Math.min(settings['cache.missing-ttl'], ttl) : 0,
+    serveStaleFor: settings['cache.freshness'] === 'strict' ? 0 : settings['cache.serve-stale-for'],
+  };
+}

@@ -1,0 +1,136 @@
+import { once } from 'node:events';
+import net from 'node:net';
+import tls from 'node:tls';
+import { MessageReader } from '../../src/wire/message-reader.js';
+import { encodeMessage } from '../../src/wire/message-writer.js';
+import { MessageType } from '../../src/wire/protocol.js';
+import type { Message, Reply } from '../../src/wire/protocol.js';
+import { decode, encode } from './codec.js';
+import type { Fields } from './codec.js';
+import { ScriptedCatalog } from './scripted-catalog.js';
+
+export interface Received {
+  method: string;
+  args: Fields;
+  user: string | undefined;
+  socket: net.Socket;
+}
+
+/** Answers in place of the catalog. `run` carries the call out. Undefined sends nothing. */
+export type Script = (
+  call: Received,
+  run: () => Reply,
+) => Reply | undefined | Promise<Reply | undefined>;
+
+export const result = (fields: Fields): Reply => ({
+  type: MessageType.REPLY,
+  body: encode(fields),
+});
+export const applicationError = (text: string, kind: number): Reply => ({
+  type: MessageType.EXCEPTION,
+  body: encode({ 1: text, 2: kind }),
+});
+export const unknownMethod: Script = ({ method }) =>
+  applicationError(`Invalid method name: '${method}'`, 1);
+
+export function deferred<Value = void>() {
+  let resolve!: (value: Value) => void;
+  const promise = new Promise<Value>((settle) => (resolve = settle));
+  return { promise, resolve };
+}
+
+const HOUSEKEEPING = /^(set_ugi|getStatus|get_(current|next)_notification.*)$/;
+
+/** A Thrift server whose every call can be held, failed or replaced. */
+export class ScriptedMetastore extends ScriptedCatalog {
+  port = 0;
+  connections = 0;
+  /** Off for long runs. */
+  recording = true;
+  readonly received: Received[] = [];
+  readonly sockets = new Set<net.Socket>();
+  /** By method, or `*` for all. */
+  readonly scripts = new Map<string, Script>();
+  readonly #once = new Map<string, Script[]>();
+  readonly #server;
+
+  constructor(options?: tls.TlsOptions) {
+    super();
+    const serve = (socket: net.Socket) => this.#serve(socket);
+    this.#server = options ? tls.createServer(options, serve) : net.createServer(serve);
+  }
+
+  get uri() {
+    return `thrift://127.0.0.1:${this.port}`;
+  }
+
+  /** The methods that clients' calls caused since this was last asked. */
+  takeCalls() {
+    return this.received
+      .splice(0)
+      .map(({ method }) => method)
+      .filter((method) => !HOUSEKEEPING.test(method));
+  }
+
+  callsOf(method: string) {
+    return this.received.filter((call) => call.method === method);
+  }
+
+  once(method: string, script: Script) {
+    this.#once.set(method, [...(this.#once.get(method) ?? []), script]);
+  }
+
+  /** Holds the next call of the method: after it has taken effect, or with `early`, before. */
+  gate(method: string, { early = false } = {}) {
+    const [arrived, opened, ran] = [deferred<Received>(), deferred(), deferred()];
+    this.once(method, async (call, run) => {
+      const reply = early ? undefined : run();
+      arrived.resolve(call);
+      await opened.promise;
+      ran.resolve();
+      return reply ?? run();
+    });
+    return { arrived: arrived.promise, open: () => (opened.resolve(), ran.promise) };
+  }
+
+  async start() {
+    await once(this.#server.listen(this.port, '127.0.0.1'), 'listening');
+    this.port = (this.#server.address() as net.AddressInfo).port;
+    return this;
+  }
+
+  async stop() {
+    for (const socket of this.sockets) socket.destroy();
+    await new Promise((closed) => this.#server.close(closed));
+  }
+
+  #serve(socket: net.Socket) {
+    this.connections++;
+    this.sockets.add(socket);
+    let user: string | undefined;
+    const respond = async ({ name: method, seqId, body }: Message) => {
+      const call = { method, args: decode(body), user, socket };
+      if (method === 'set_ugi') user = call.args[1];
+      if (this.recording) this.received.push(call);
+      const run = () => {
+        const fields = this.answer(method, call.args);
+        return fields ? result(fields) : applicationError(`Invalid method name: '${method}'`, 1);
+      };
+      const script =
+        this.#once.get(method)?.shift() ?? this.scripts.get(method) ?? this.scripts.get('*');
+      const reply = script ? await script(call, run) : run();
+      if (reply && socket.writable)
+        socket.write(encodeMessage({ name: method, seqId, ...reply }, reader.framed));
+    };
+    const reader = new MessageReader(2 ** 31, (call) => void Promise.resolve(call).then(respond));
+    socket.setNoDelay(true).on('error', () => {});
+    socket.on('close', () => this.sockets.delete(socket));
+    socket.on('data', (chunk: Buffer) => {
+      try {
+        reader.push(chunk);
+      } catch {
+        socket.destroy();
+      }
+    });
+  }
+}
