@@ -1,0 +1,68 @@
+import { expect, test } from 'vitest';
+import { Cache } from '../../src/cache/cache.js';
+import { Region } from '../../src/cache/types.js';
+import { encode } from '../support/codec.js';
+import { FakeClock, MINUTE, SECOND } from '../support/fake-clock.js';
+import * as hive from '../support/hive.js';
+
+const COLUMNS = Array.from({ length: 30 }, (_, index) => `a_long_column_name_${index}`);
+const partitionBytes = (item: string) => encode(hive.partition('db.t', [item], { columns: COLUMNS, location: `file:/t/k=${item}` }));
+
+function cacheOf(maxBytes: number, bytesOf = partitionBytes) {
+  const clock = new FakeClock();
+  const cache = new Cache<undefined>({ clock, maxBytes, maxEntries: Infinity, maxRefreshes: 1 });
+  const region = Object.assign(new Region(), { lifetimes: { ttl: 60 * MINUTE, refresh: 0, missingTtl: 0, serveStaleFor: 0 } });
+  const read = async (table: string, count = 100) => {
+    const keys = Array.from({ length: count }, (_, index) => ({ path: [table], item: String(index), variant: '' }));
+    const items = (wanted: readonly number[]) => wanted.map((index) => ({ bytes: bytesOf(keys[index].item), state: 'found' as const }));
+    const load = (wanted: readonly number[]) => Promise.resolve({ answer: undefined, items: items(wanted) });
+    return (await cache.read({ keys, region, rememberAs: '', load }, clock.now())).outcome;
+  };
+  return { cache, clock, region, read };
+}
+
+test('the columns and formats of a table\'s partitions are counted once', async () => {
+  const { cache, read } = cacheOf(1 << 30);
+  await read('t', 1000);
+  expect(cache.bytes / 1000).toBeLessThan(partitionBytes('1').length / 3);
+});
+
+test('a scan of ten times the limit stays within it, and leaves a hot table cached', async () => {
+  const { cache, clock, region, read } = cacheOf(400_000);
+  await read('hot');
+  await read('hot');
+  for (let table = 0; table < 110; table++) {
+    await read(`scanned${table}`);
+    clock.advance(5 * SECOND);
+    expect(cache.bytes).toBeLessThanOrEqual(400_000);
+  }
+  expect(region.evictions).toBeGreaterThan(9000);
+  expect(await read('hot')).toBe('hit');
+});
+
+test('when all is read twice, no served value is forgotten early and memory stays bounded', async () => {
+  const { cache, clock, region, read } = cacheOf(400_000);
+  const tables = Array.from({ length: 100 }, (_, index) => `t${index}`);
+  for (const table of tables) {
+    await read(table);
+    await read(table);
+    expect(cache.bytes + cache.historyBytes).toBeLessThanOrEqual(400_000 * 1.25 + 1000);
+  }
+  cache.invalidate([{ path: [] }]);
+  await cache.swept();
+  expect(tables.flatMap((table) => cache.servedBefore([table]))).toHaveLength(region.hits);
+
+  clock.advance(70 * SECOND);
+  expect([cache.bytes, cache.historyBytes]).toEqual([0, 0]);
+  expect([await read('new'), await read('new')]).toEqual(['miss', 'hit']);
+});
+
+test('a large subtree is out of reach at once, and leaves the byte count in turns', async () => {
+  const { cache, region, read } = cacheOf(1 << 30, (item) => Buffer.from(item));
+  await read('t', 10_000);
+  expect(cache.invalidate([{ path: ['t'] }])).toBe(10_000);
+  expect(region.entries).toBeGreaterThan(5000);
+  expect(await read('t', 1)).toBe('miss');
+  await cache.swept();
+  expect(region.entries).toBe(1);
+});
