@@ -63,7 +63,8 @@ export async function startApp(
   const contacts = Promise.all([upstream.probeAll(), eventLog?.start(), replicas?.start()]);
   await settlesWithin(clock, FIRST_CONTACT_MS, contacts);
   const thrift = await server.listen(settings['thrift.listen']);
-  await admin.listen(settings['admin.listen']);
+  // A copy, because Fastify writes into its argument.
+  await admin.listen({ ...settings['admin.listen'] });
 
   return {
     parts,

@@ -14,7 +14,8 @@ export function seeded(seed: number) {
     pick,
     chance: (share: number) => next() < share,
     /** Up to `most` picks, with repeats. */
-    some: <Item>(items: readonly Item[], most: number) => Array.from({ length: 1 + below(most) }, () => pick(items)),
+    some: <Item>(items: readonly Item[], most: number) =>
+      Array.from({ length: 1 + below(most) }, () => pick(items)),
   };
 }
 

@@ -16,13 +16,29 @@ test('/v1/stats equals figures computed by hand', async () => {
   await ok(hive.setStatistics('db.t', [hive.columnStatistics('a')]));
   await cached(table);
   // Partitions: 2 misses, then 1 hit and 2 misses, then 3 hits.
-  await cached(...[['k=a', 'k=b'], ['k=b', 'k=c', 'k=z'], ['k=a', 'k=c', 'k=z']].map((names) => hive.getPartitions('db.p', names)));
+  await cached(
+    ...[
+      ['k=a', 'k=b'],
+      ['k=b', 'k=c', 'k=z'],
+      ['k=a', 'k=c', 'k=z'],
+    ].map((names) => hive.getPartitions('db.p', names)),
+  );
   // Table statistics: 2 misses, then 1 hit.
   await cached(hive.tableStatistics('db.t', ['a', 'b']), hive.tableStatistics('db.t', ['b']));
 
-  const columns = (name: string, hitrate: number, missrate: number, requestcount: number, loadcount: number) =>
-    Object.entries({ hitrate, missrate, requestcount, loadcount }).map(([suffix, value]) => [`${name}stats.${suffix}`, value]);
-  const idle = 'database databasenames tablenames viewnames tablewithparameter partitionfilter partitionstatistics tableprivileges roles rolegrants configvalues functions constraints';
+  const columns = (
+    name: string,
+    hitrate: number,
+    missrate: number,
+    requestcount: number,
+    loadcount: number,
+  ) =>
+    Object.entries({ hitrate, missrate, requestcount, loadcount }).map(([suffix, value]) => [
+      `${name}stats.${suffix}`,
+      value,
+    ]);
+  const idle =
+    'database databasenames tablenames viewnames tablewithparameter partitionfilter partitionstatistics tableprivileges roles rolegrants configvalues functions constraints';
   expect(await admin.get('/v1/stats')).toEqual(
     Object.fromEntries([
       ...columns('table', 0.6, 0.4, 5, 3),
@@ -32,8 +48,18 @@ test('/v1/stats equals figures computed by hand', async () => {
       ...idle.split(' ').flatMap((name) => columns(name, 1, 0, 0, 0)),
     ]),
   );
-  const series = ['requests_total', 'hits_total', 'misses_total', 'loads_total', 'hit_ratio', 'miss_ratio', 'bypasses_total'];
-  expect(await Promise.all(series.map((name) => admin.metric(`${name}{cache="table"}`)))).toEqual([5, 3, 2, 3, 0.6, 0.4, 1]);
+  const series = [
+    'requests_total',
+    'hits_total',
+    'misses_total',
+    'loads_total',
+    'hit_ratio',
+    'miss_ratio',
+    'bypasses_total',
+  ];
+  expect(await Promise.all(series.map((name) => admin.metric(`${name}{cache="table"}`)))).toEqual([
+    5, 3, 2, 3, 0.6, 0.4, 1,
+  ]);
   expect(await admin.metric('call_duration_seconds_bucket{outcome="hit",le="+Inf"}')).toBe(5);
 });
 
@@ -53,7 +79,15 @@ test('a lookup shows what is cached of a table and how old it is', async () => {
     partition_columns: ['k'],
     cached: [
       { cache: 'table', entries: 1, oldest_age_seconds: 30 },
-      { cache: 'partition', entries: 3, not_found: 1, expired: 1, newest_age_seconds: 0, oldest_age_seconds: 30, ttl_seconds: 600 },
+      {
+        cache: 'partition',
+        entries: 3,
+        not_found: 1,
+        expired: 1,
+        newest_age_seconds: 0,
+        oldest_age_seconds: 30,
+        ttl_seconds: 600,
+      },
     ],
   });
   expect((await admin.get('/v1/table?schema_name=db&table_name=t')).cached).toEqual([]);
@@ -68,7 +102,13 @@ test('the status keeps an hour of totals', async () => {
   expect(history.at(-1)).toEqual({ age_seconds: 0, hits: 1, misses: 1, calls_saved: 1 });
 });
 
-test.each(['/v1/tables?limit=0', '/v1/tables?limt=3', '/v1/table?schema_name=db', '/v1/advice?workers=1.5', '/v1/advice?workers=1&workers=2'])('%s is a 400', async (path) => {
+test.each([
+  '/v1/tables?limit=0',
+  '/v1/tables?limt=3',
+  '/v1/table?schema_name=db',
+  '/v1/advice?workers=1.5',
+  '/v1/advice?workers=1&workers=2',
+])('%s is a 400', async (path) => {
   expect((await (await scenario()).admin.request(path)).status).toBe(400);
 });
 
@@ -77,11 +117,29 @@ test('every JSON route answers as /openapi.json says', async () => {
   hms.put('db.small', { parameters: { numFiles: '100', totalSize: '100' }, location: 's3://b' });
   await cached(hive.getTable('db.small'));
   const { paths } = await admin.get('/openapi.json');
-  expect(Object.keys(paths).sort()).toEqual(['/healthz', '/metrics', '/openapi.json', '/readyz', '/v1/advice', '/v1/flush_metadata_cache', '/v1/stats', '/v1/status', '/v1/table', '/v1/tables']);
+  expect(Object.keys(paths).sort()).toEqual([
+    '/healthz',
+    '/metrics',
+    '/openapi.json',
+    '/readyz',
+    '/v1/advice',
+    '/v1/flush_metadata_cache',
+    '/v1/stats',
+    '/v1/status',
+    '/v1/table',
+    '/v1/tables',
+  ]);
   const ajv = new Ajv();
   const gets = Object.keys(paths).filter((path) => paths[path].get && path !== '/metrics');
-  const answers = await Promise.all(gets.map((path) => admin.request(path === '/v1/table' ? `${path}?schema_name=db&table_name=small` : path)));
-  const operations = [...gets.map((path) => paths[path].get), paths['/v1/flush_metadata_cache'].post];
+  const answers = await Promise.all(
+    gets.map((path) =>
+      admin.request(path === '/v1/table' ? `${path}?schema_name=db&table_name=small` : path),
+    ),
+  );
+  const operations = [
+    ...gets.map((path) => paths[path].get),
+    paths['/v1/flush_metadata_cache'].post,
+  ];
   for (const [index, { json }] of [...answers, await admin.flush({})].entries()) {
     ajv.validate(operations[index].responses[200].content['application/json'].schema, json);
     expect(ajv.errors).toBeNull();
@@ -95,12 +153,25 @@ describe('access', () => {
   test('a token guards all but the metrics, the health routes and the page, and is never shown', async () => {
     const { admin, logs } = await scenario({ 'admin.token': 's3cret' });
     const statuses = (paths: string[], authorization = '') =>
-      Promise.all(paths.map(async (path) => (await admin.request(path, { headers: { authorization } })).status));
+      Promise.all(
+        paths.map(
+          async (path) => (await admin.request(path, { headers: { authorization } })).status,
+        ),
+      );
     expect(new Set(await statuses(OPEN))).toEqual(new Set([200]));
-    expect(new Set([...(await statuses(GUARDED)), ...(await statuses(GUARDED, 'Bearer s3cret2'))])).toEqual(new Set([401]));
+    expect(
+      new Set([...(await statuses(GUARDED)), ...(await statuses(GUARDED, 'Bearer s3cret2'))]),
+    ).toEqual(new Set([401]));
     expect(new Set(await statuses(GUARDED, 'bearer s3cret'))).toEqual(new Set([200]));
-    expect([(await admin.flush({})).status, (await admin.flush({}, { authorization: 'Bearer s3cret' })).status]).toEqual([401, 200]);
-    const shown = await Promise.all([...OPEN, ...GUARDED].map((path) => admin.request(path, { headers: { authorization: 'Bearer s3cret' } })));
+    expect([
+      (await admin.flush({})).status,
+      (await admin.flush({}, { authorization: 'Bearer s3cret' })).status,
+    ]).toEqual([401, 200]);
+    const shown = await Promise.all(
+      [...OPEN, ...GUARDED].map((path) =>
+        admin.request(path, { headers: { authorization: 'Bearer s3cret' } }),
+      ),
+    );
     expect(JSON.stringify([shown, logs])).not.toContain('s3cret');
   });
 

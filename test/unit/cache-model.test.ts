@@ -25,17 +25,39 @@ const table = fc.constantFrom(...TABLES);
 const items = fc.subarray(ITEMS, { minLength: 1 });
 const part = fc.record({ table, items: fc.option(items, { nil: undefined }) });
 const operation = fc.oneof(
-  { weight: 8, arbitrary: fc.record({ kind: fc.constant('read' as const), table, items, user: fc.constantFrom('ann', 'ann', 'bob'), fault: fc.constantFrom('', '', '', '', 'reject', 'error') }) },
+  {
+    weight: 8,
+    arbitrary: fc.record({
+      kind: fc.constant('read' as const),
+      table,
+      items,
+      user: fc.constantFrom('ann', 'ann', 'bob'),
+      fault: fc.constantFrom('', '', '', '', 'reject', 'error'),
+    }),
+  },
   { weight: 2, arbitrary: fc.record({ kind: fc.constant('write' as const), part }) },
-  { weight: 1, arbitrary: fc.record({ kind: fc.constant('flush' as const), part: fc.option(part, { nil: undefined }) }) },
+  {
+    weight: 1,
+    arbitrary: fc.record({
+      kind: fc.constant('flush' as const),
+      part: fc.option(part, { nil: undefined }),
+    }),
+  },
   { weight: 1, arbitrary: fc.record({ kind: fc.constant('changeElsewhere' as const), part }) },
-  { weight: 2, arbitrary: fc.record({ kind: fc.constant('tick' as const), ms: fc.constantFrom(10, 30, 60) }) },
+  {
+    weight: 2,
+    arbitrary: fc.record({ kind: fc.constant('tick' as const), ms: fc.constantFrom(10, 30, 60) }),
+  },
 );
 type Operation = typeof operation extends fc.Arbitrary<infer Value> ? Value : never;
 type Part = { table: string; items: string[] | undefined } | undefined;
 
-const scopeOf = (some: Part): Scope => (some ? { path: ['db', some.table], items: some.items } : { path: [] });
-const idsOf = (some: Part) => (some ? [some.table] : TABLES).flatMap((name) => (some?.items ?? ITEMS).map((item) => name + item));
+const scopeOf = (some: Part): Scope =>
+  some ? { path: ['db', some.table], items: some.items } : { path: [] };
+const idsOf = (some: Part) =>
+  (some ? [some.table] : TABLES).flatMap((name) =>
+    (some?.items ?? ITEMS).map((item) => name + item),
+  );
 
 function check(holds: boolean, promise: string) {
   if (!holds) throw new Error(promise);
@@ -44,7 +66,12 @@ function check(holds: boolean, promise: string) {
 class Model {
   readonly clock = new FakeClock();
   readonly region = Object.assign(new Region(), { lifetimes: LIFETIMES });
-  readonly cache = new Cache<Fact[] | 'error'>({ clock: this.clock, maxBytes: MAX_BYTES, maxEntries: 7, maxRefreshes: 2 });
+  readonly cache = new Cache<Fact[] | 'error'>({
+    clock: this.clock,
+    maxBytes: MAX_BYTES,
+    maxEntries: 7,
+    maxRefreshes: 2,
+  });
   readonly versions = new Map(idsOf(undefined).map((id) => [id, 0]));
   /** The least version that a read which begins now may get. */
   readonly floors = new Map(this.versions);
@@ -70,7 +97,9 @@ class Model {
   }
 
   change(some: Part) {
-    return idsOf(some).map((id) => [id, this.versions.set(id, this.versions.get(id)! + 1).get(id)!] as const);
+    return idsOf(some).map(
+      (id) => [id, this.versions.set(id, this.versions.get(id)! + 1).get(id)!] as const,
+    );
   }
 
   async write(some: Part) {
@@ -79,7 +108,8 @@ class Model {
     const written = this.change(some);
     await this.yield();
     release();
-    for (const [id, version] of written) this.floors.set(id, Math.max(version, this.floors.get(id)!));
+    for (const [id, version] of written)
+      this.floors.set(id, Math.max(version, this.floors.get(id)!));
   }
 
   async read({ table: name, items: asked, user, fault }: Extract<Operation, { kind: 'read' }>) {
@@ -88,18 +118,29 @@ class Model {
       keys: asked.map((item) => ({ path: ['db', name], item, variant: user })),
       region: this.region,
       rememberAs: 'fact',
-      load: (wanted) => this.load(wanted.map((index) => name + asked[index]), user, fault),
+      load: (wanted) =>
+        this.load(
+          wanted.map((index) => name + asked[index]),
+          user,
+          fault,
+        ),
     };
     let facts: Fact[] | 'error';
     try {
       const result = this.cache.read(query, begunAt);
       const settled = result instanceof Promise ? await result : result;
-      facts = 'answer' in settled ? settled.answer : settled.values.map((value) => JSON.parse(unpack(value).toString()));
+      facts =
+        'answer' in settled
+          ? settled.answer
+          : settled.values.map((value) => JSON.parse(unpack(value).toString()));
     } catch (error) {
       return check((error as Error).message === 'down', String(error));
     }
     if (facts === 'error') return;
-    check(facts.map(({ id }) => id).join() === asked.map((item) => name + item).join(), 'a read gets what it asked for');
+    check(
+      facts.map(({ id }) => id).join() === asked.map((item) => name + item).join(),
+      'a read gets what it asked for',
+    );
     for (const fact of facts) {
       check(fact.user === user, 'users are kept apart');
       check(fact.version >= floors.get(fact.id)!, 'a read sees the writes and flushes before it');
@@ -114,7 +155,10 @@ class Model {
     await this.yield();
     if (fault === 'reject') throw new Error('down');
     if (fault === 'error') return { answer: 'error' };
-    const loaded = answer.map((fact) => ({ bytes: Buffer.from(JSON.stringify(fact).padEnd(300)), state: fact.version % 3 === 2 ? ('missing' as const) : ('found' as const) }));
+    const loaded = answer.map((fact) => ({
+      bytes: Buffer.from(JSON.stringify(fact).padEnd(300)),
+      state: fact.version % 3 === 2 ? ('missing' as const) : ('found' as const),
+    }));
     return { answer, items: loaded };
   }
 
@@ -124,7 +168,10 @@ class Model {
     check(cache.pendingRefreshes === 0, 'nothing is in flight');
     check(region.entries === [...cache.stampsAt([])].length, 'entries are counted');
     const entries = region.entries;
-    check(cache.invalidate(TABLES.map((name) => ({ path: ['db', name], items: ITEMS }))) === entries, 'a flush counts what it drops');
+    check(
+      cache.invalidate(TABLES.map((name) => ({ path: ['db', name], items: ITEMS }))) === entries,
+      'a flush counts what it drops',
+    );
     this.clock.advance(70_000);
     check(cache.bytes === 0 && cache.historyBytes === 0 && region.bytes === 0, 'the bytes add up');
   }
@@ -133,16 +180,20 @@ class Model {
 const totals = { hits: 0, refreshes: 0, evictions: 0, bypasses: 0 };
 
 /** Each client does its operations in order. The scheduler interleaves the clients. */
-const schedules = fc.asyncProperty(fc.scheduler(), fc.array(fc.array(operation, { minLength: 4, maxLength: 12 }), { minLength: 2, maxLength: 4 }), async (scheduler, clients) => {
-  const model = new Model(scheduler);
-  const runs = clients.map(async (steps) => {
-    for (const step of steps) await model.run(step);
-  });
-  await scheduler.waitFor(Promise.all(runs));
-  await scheduler.waitIdle();
-  model.checkEmpties();
-  for (const name of Object.keys(totals)) totals[name] += model.region[name];
-});
+const schedules = fc.asyncProperty(
+  fc.scheduler(),
+  fc.array(fc.array(operation, { minLength: 4, maxLength: 12 }), { minLength: 2, maxLength: 4 }),
+  async (scheduler, clients) => {
+    const model = new Model(scheduler);
+    const runs = clients.map(async (steps) => {
+      for (const step of steps) await model.run(step);
+    });
+    await scheduler.waitFor(Promise.all(runs));
+    await scheduler.waitIdle();
+    model.checkEmpties();
+    for (const name of Object.keys(totals)) totals[name] += model.region[name];
+  },
+);
 
 const RUNS = { numRuns: 3000, seed: Number(process.env.SEED ?? 1), endOnFailure: true };
 
@@ -153,7 +204,10 @@ test('promises 2 and 3 and the byte count hold in every schedule', async () => {
 
 function withoutInvalidationOnWrite() {
   const hold: Cache<unknown>['hold'] = Reflect.get(Cache.prototype, 'hold');
-  return vi.spyOn(Cache.prototype, 'hold').mockImplementation(function (this: Cache<unknown>, scopes) {
+  return vi.spyOn(Cache.prototype, 'hold').mockImplementation(function (
+    this: Cache<unknown>,
+    scopes,
+  ) {
     vi.spyOn(this, 'invalidate').mockReturnValueOnce(0);
     return hold.call(this, scopes);
   });
@@ -161,8 +215,16 @@ function withoutInvalidationOnWrite() {
 
 test.each([
   ['a write does not invalidate', withoutInvalidationOnWrite, /sees the writes/],
-  ['a write does not hold its scope', () => vi.spyOn(Holds.prototype, 'covers').mockReturnValue(false), /sees the writes/],
-  ['a load stores into a slot that it has lost', () => vi.spyOn(Store.prototype, 'owns').mockReturnValue(true), /entries are counted/],
+  [
+    'a write does not hold its scope',
+    () => vi.spyOn(Holds.prototype, 'covers').mockReturnValue(false),
+    /sees the writes/,
+  ],
+  [
+    'a load stores into a slot that it has lost',
+    () => vi.spyOn(Store.prototype, 'owns').mockReturnValue(true),
+    /entries are counted/,
+  ],
 ])('the model notices if %s', async (_, sabotage, broken) => {
   const spy = sabotage();
   const { errorInstance } = await fc.check(schedules, RUNS).finally(() => spy.mockRestore());

@@ -21,9 +21,15 @@ const GERMANY_1 = ['listing', 'germany1', 'germany1Statistics'];
 async function warm() {
   const run = await scenario();
   run.hms.put('other.t');
-  run.hms.put('junk.terrible', { keys: ['name', 'day'] }, [['GERMANY', '1'], ['GERMANY', '2'], ['FRANCE', '1'], ['1', 'GERMANY']]);
+  run.hms.put('junk.terrible', { keys: ['name', 'day'] }, [
+    ['GERMANY', '1'],
+    ['GERMANY', '2'],
+    ['FRANCE', '1'],
+    ['1', 'GERMANY'],
+  ]);
   await run.cached(...Object.values(READS));
-  const dropped = async () => (await run.cached(...Object.values(READS))).flatMap((kept, index) => (kept ? [] : ALL[index]));
+  const dropped = async () =>
+    (await run.cached(...Object.values(READS))).flatMap((kept, index) => (kept ? [] : ALL[index]));
   return { ...run, dropped };
 }
 
@@ -34,34 +40,58 @@ test.each([
   [TABLE, ALL.slice(2)],
   [{ ...TABLE, partition_columns: ['name', 'day'], partition_values: ['GERMANY', '1'] }, GERMANY_1],
   [{ ...TABLE, partition_columns: ['DAY', 'Name'], partition_values: ['1', 'GERMANY'] }, GERMANY_1],
-  [{ ...TABLE, partition_column: ['name'], partition_value: ['GERMANY'] }, [...GERMANY_1, 'germany2']],
+  [
+    { ...TABLE, partition_column: ['name'], partition_value: ['GERMANY'] },
+    [...GERMANY_1, 'germany2'],
+  ],
   [{ ...TABLE, partition_columns: ['name'], partition_values: ['germany'] }, ['listing']],
-])('a flush of %j drops just its scope, and asks nothing of the metastore', async (scope, expected) => {
-  const { hms, admin, dropped, logs } = await warm();
-  hms.takeCalls();
-  expect(await admin.flush(scope)).toMatchObject({ status: 200, json: { flushed: expected.length } });
-  expect(hms.takeCalls()).toEqual([]);
-  expect(await dropped()).toEqual(expected);
-  expect(logs).toContainEqual(expect.objectContaining({ msg: 'Flushed', client: '127.0.0.1' }));
-});
+])(
+  'a flush of %j drops just its scope, and asks nothing of the metastore',
+  async (scope, expected) => {
+    const { hms, admin, dropped, logs } = await warm();
+    hms.takeCalls();
+    expect(await admin.flush(scope)).toMatchObject({
+      status: 200,
+      json: { flushed: expected.length },
+    });
+    expect(hms.takeCalls()).toEqual([]);
+    expect(await dropped()).toEqual(expected);
+    expect(logs).toContainEqual(expect.objectContaining({ msg: 'Flushed', client: '127.0.0.1' }));
+  },
+);
 
-test.each([{ schema_name: 'nope' }, { ...TABLE, catalog_name: 'trino' }])('a flush of %j matches nothing, and says so', async (scope) => {
-  const { admin, dropped } = await warm();
-  await admin.flush({ schema_name: 'nope' });
-  expect((await admin.flush(scope)).json).toEqual({ flushed: 0, warning: expect.stringContaining('nothing was cached') });
-  expect(await dropped()).toEqual([]);
-});
+test.each([{ schema_name: 'nope' }, { ...TABLE, catalog_name: 'trino' }])(
+  'a flush of %j matches nothing, and says so',
+  async (scope) => {
+    const { admin, dropped } = await warm();
+    await admin.flush({ schema_name: 'nope' });
+    expect((await admin.flush(scope)).json).toEqual({
+      flushed: 0,
+      warning: expect.stringContaining('nothing was cached'),
+    });
+    expect(await dropped()).toEqual([]);
+  },
+);
 
 test('a partition that was read by values is flushed though its columns were never seen', async () => {
   const { admin, cached } = await scenario();
   const reads = [hive.getPartition('db.p', ['a']), hive.getPartition('db.p', ['b'])];
   await cached(...reads);
-  await admin.flush({ schema_name: 'db', table_name: 'p', partition_columns: ['k'], partition_values: ['a'] });
+  await admin.flush({
+    schema_name: 'db',
+    table_name: 'p',
+    partition_columns: ['k'],
+    partition_values: ['a'],
+  });
   expect(await cached(...reads)).toEqual([false, true]);
 });
 
 describe('a mistake is a 400 that names the cause, and flushes nothing', () => {
-  const partition = (columns: unknown, values: unknown) => ({ ...TABLE, partition_columns: columns, partition_values: values });
+  const partition = (columns: unknown, values: unknown) => ({
+    ...TABLE,
+    partition_columns: columns,
+    partition_values: values,
+  });
 
   test.each([
     ['', 'no body'],
@@ -75,7 +105,10 @@ describe('a mistake is a 400 that names the cause, and flushes nothing', () => {
     [{ schema_name: 'junk', table_name: ' ' }, 'table_name is empty'],
     [{ schema_name: '@hive#' }, 'names no schema'],
     [{ table_name: 'terrible' }, 'needs schema_name'],
-    [{ schema_name: 'junk', partition_columns: ['name'], partition_values: ['x'] }, 'needs schema_name and table_name'],
+    [
+      { schema_name: 'junk', partition_columns: ['name'], partition_values: ['x'] },
+      'needs schema_name and table_name',
+    ],
     [partition(['name', 'day'], ['x']), 'same length'],
     [partition([], []), 'is empty'],
     [partition(null, null), 'not null'],
@@ -84,19 +117,27 @@ describe('a mistake is a 400 that names the cause, and flushes nothing', () => {
     [partition(['day'], [1]), 'only strings'],
     [partition(['name'], ['']), 'empty value'],
     [partition(['name', 'NAME'], ['a', 'b']), 'twice'],
-    [partition(['nmae'], ['GERMANY']), '"nmae" is not a partition column of the cached table "junk.terrible", which has "name", "day"'],
+    [
+      partition(['nmae'], ['GERMANY']),
+      '"nmae" is not a partition column of the cached table "junk.terrible", which has "name", "day"',
+    ],
     [{ ...partition(['a'], ['x']), schema_name: 'other', table_name: 't' }, 'not partitioned'],
     [{ ...TABLE, partition_column: ['name'], partition_values: ['x'] }, 'do not mix'],
   ])('%j', async (scope, cause) => {
     const { admin, dropped } = await warm();
-    expect(await admin.flush(scope)).toMatchObject({ status: 400, json: { error: expect.stringContaining(cause) } });
+    expect(await admin.flush(scope)).toMatchObject({
+      status: 400,
+      json: { error: expect.stringContaining(cause) },
+    });
     expect(await dropped()).toEqual([]);
   });
 
   test('a query string, a request without content, or a GET', async () => {
     const { admin, dropped } = await warm();
     const path = '/v1/flush_metadata_cache';
-    expect((await admin.request(`${path}?schema_name=junk`, { method: 'POST', body: '{}' })).json.error).toContain('query string');
+    expect(
+      (await admin.request(`${path}?schema_name=junk`, { method: 'POST', body: '{}' })).json.error,
+    ).toContain('query string');
     expect((await admin.request(path, { method: 'POST' })).json.error).toContain('no body');
     expect((await admin.request(path)).status).toBe(405);
     expect(await dropped()).toEqual([]);

@@ -21,11 +21,20 @@ import type { Message } from '../../src/wire/protocol.js';
 import { Struct } from '../../src/wire/struct.js';
 import { encode } from '../support/codec.js';
 
-const RUNS = { numRuns: Number(process.env.FUZZ_RUNS ?? 1000), seed: Number(process.env.SEED ?? 1) };
+const RUNS = {
+  numRuns: Number(process.env.FUZZ_RUNS ?? 1000),
+  seed: Number(process.env.SEED ?? 1),
+};
 
-const text = fc.oneof(fc.constantFrom('db', '@hive#db', '@', 'k=a', 'k=a/h=%2F', '', '*'), fc.string({ unit: 'grapheme', maxLength: 5 }));
+const text = fc.oneof(
+  fc.constantFrom('db', '@hive#db', '@', 'k=a', 'k=a/h=%2F', '', '*'),
+  fc.string({ unit: 'grapheme', maxLength: 5 }),
+);
 const { struct } = fc.letrec<{ struct: Record<number, unknown>; value: unknown }>((tie) => ({
-  struct: fc.dictionary(fc.integer({ min: 0, max: 6 }).map(String), tie('value'), { maxKeys: 6, noNullPrototype: true }),
+  struct: fc.dictionary(fc.integer({ min: 0, max: 6 }).map(String), tie('value'), {
+    maxKeys: 6,
+    noNullPrototype: true,
+  }),
   value: fc.oneof(
     { maxDepth: 3 },
     text,
@@ -59,14 +68,28 @@ function scan(stream: Buffer, cuts: number[]) {
 
 test('the scanner gives the same verdict however a stream is cut, and the field reader agrees with it', () => {
   fc.assert(
-    fc.property(fc.array(struct, { minLength: 1, maxLength: 2 }), fc.boolean(), damage, fc.array(fc.nat(), { maxLength: 5 }), (bodies, framed, edits, cuts) => {
-      const sent = bodies.map((fields) => ({ name: 'm', type: 1, seqId: 1, body: encode(fields) }));
-      const stream = damaged(Buffer.concat(sent.map((message) => encodeMessage(message, framed))), edits);
-      const whole = scan(stream, []);
-      expect(scan(stream, cuts)).toEqual(whole);
-      if (edits.length === 0) expect(whole).toEqual({ messages: sent, failed: false });
-      for (const { body } of whole.messages) expect(new Struct(body).end).toBe(body.length);
-    }),
+    fc.property(
+      fc.array(struct, { minLength: 1, maxLength: 2 }),
+      fc.boolean(),
+      damage,
+      fc.array(fc.nat(), { maxLength: 5 }),
+      (bodies, framed, edits, cuts) => {
+        const sent = bodies.map((fields) => ({
+          name: 'm',
+          type: 1,
+          seqId: 1,
+          body: encode(fields),
+        }));
+        const stream = damaged(
+          Buffer.concat(sent.map((message) => encodeMessage(message, framed))),
+          edits,
+        );
+        const whole = scan(stream, []);
+        expect(scan(stream, cuts)).toEqual(whole);
+        if (edits.length === 0) expect(whole).toEqual({ messages: sent, failed: false });
+        for (const { body } of whole.messages) expect(new Struct(body).end).toBe(body.length);
+      },
+    ),
     RUNS,
   );
 });
@@ -76,7 +99,9 @@ test('the field reader finds what was written, and fails cleanly on damaged byte
     fc.property(struct, damage, (fields, edits) => {
       const bytes = encode(fields);
       for (const [id, value] of Object.entries(fields)) {
-        expect(new Struct(bytes).text(Number(id))).toBe(typeof value === 'string' ? value : undefined);
+        expect(new Struct(bytes).text(Number(id))).toBe(
+          typeof value === 'string' ? value : undefined,
+        );
       }
       try {
         const opened = new Struct(damaged(bytes, edits));
@@ -91,7 +116,12 @@ test('the field reader finds what was written, and fails cleanly on damaged byte
 });
 
 test('any method copes with any arguments and any reply', async () => {
-  const options = { defaultCatalog: 'hive', exclusions: new Exclusions([]), shareBetweenUsers: false, cacheMissingStatistics: true };
+  const options = {
+    defaultCatalog: 'hive',
+    exclusions: new Exclusions([]),
+    shareBetweenUsers: false,
+    cacheMissingStatistics: true,
+  };
   const rows = METHOD_ROWS.filter(([, { kind }]) => kind === 'read' || kind === 'write');
   await fc.assert(
     fc.asyncProperty(struct, struct, async (args, replied) => {
@@ -99,7 +129,8 @@ test('any method copes with any arguments and any reply', async () => {
       for (const [name, rule] of rows) {
         if (rule.kind === 'write') {
           const changes = new WriteChanges('hive', new Transactions()).of(rule, new Struct(body));
-          if (!decodeReplicaMessage(encodeReplicaMessage({ type: 'flush', replica: 'r', changes }))) return false;
+          if (!decodeReplicaMessage(encodeReplicaMessage({ type: 'flush', replica: 'r', changes })))
+            return false;
         } else if (rule.kind === 'read') {
           const plan = planRead(openRead({ name, body }, rule, 'hive'), 'ann', options);
           const { items } = (await plan?.interpret([...plan.keys.keys()], reply, Infinity)) ?? {};
@@ -113,14 +144,40 @@ test('any method copes with any arguments and any reply', async () => {
 });
 
 test('an event of any content drops something of the table that its envelope names', async () => {
-  const types = fc.constantFrom('ALTER_TABLE', 'ADD_PARTITION', 'ALTER_PARTITION', 'ALTER_PARTITIONS', 'INSERT', 'UPDATE_PART_COL_STAT_EVENT', 'NEW');
-  const field = fc.constantFrom('partitions', 'keyValues', 'partVals', 'ptnObjJson', 'partKeyVals', 'tableObjBeforeJson', 'partitionObjAfterJson');
-  const message = fc.oneof(fc.string(), fc.dictionary(field, fc.oneof(fc.jsonValue(), fc.json())).map((body) => JSON.stringify(body)));
+  const types = fc.constantFrom(
+    'ALTER_TABLE',
+    'ADD_PARTITION',
+    'ALTER_PARTITION',
+    'ALTER_PARTITIONS',
+    'INSERT',
+    'UPDATE_PART_COL_STAT_EVENT',
+    'NEW',
+  );
+  const field = fc.constantFrom(
+    'partitions',
+    'keyValues',
+    'partVals',
+    'ptnObjJson',
+    'partKeyVals',
+    'tableObjBeforeJson',
+    'partitionObjAfterJson',
+  );
+  const message = fc.oneof(
+    fc.string(),
+    fc.dictionary(field, fc.oneof(fc.jsonValue(), fc.json())).map((body) => JSON.stringify(body)),
+  );
   await fc.assert(
     fc.asyncProperty(types, message, fc.boolean(), damage, async (type, plain, zipped, edits) => {
-      const encoded = zipped ? { format: 'gzip(json-2.0)', message: damaged(gzipSync(plain), edits).toString('base64') } : { message: plain };
-      const changes = await changesOf({ type, database: 'db', table: 't', ...encoded }, { defaultCatalog: 'hive', transactions: new Transactions(), strict: false });
-      const paths = changes.flatMap((change) => scopesOf(change, () => undefined)).map(({ path }) => path.join('/'));
+      const encoded = zipped
+        ? { format: 'gzip(json-2.0)', message: damaged(gzipSync(plain), edits).toString('base64') }
+        : { message: plain };
+      const changes = await changesOf(
+        { type, database: 'db', table: 't', ...encoded },
+        { defaultCatalog: 'hive', transactions: new Transactions(), strict: false },
+      );
+      const paths = changes
+        .flatMap((change) => scopesOf(change, () => undefined))
+        .map(({ path }) => path.join('/'));
       expect(paths).toContainEqual(expect.stringContaining('data/hive/db/tables/t'));
     }),
     RUNS,
@@ -128,12 +185,32 @@ test('an event of any content drops something of the table that its envelope nam
 });
 
 test('any settings file loads or gives a one-line usage error', () => {
-  const value = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom('10m', '1.5 GB', '${ENV:A}', '\\u12', '\\', 'thrift://a:1', 'constructor', '1constructor'));
-  const line = fc.tuple(fc.oneof(fc.constantFrom(...SETTINGS.keys()), value), fc.constantFrom('=', ': ', ' ', ''), value, fc.constantFrom('\n', '\r\n', '\\\n'));
+  const value = fc.oneof(
+    fc.string({ unit: 'binary' }),
+    fc.constantFrom(
+      '10m',
+      '1.5 GB',
+      '${ENV:A}',
+      '\\u12',
+      '\\',
+      'thrift://a:1',
+      'constructor',
+      '1constructor',
+    ),
+  );
+  const line = fc.tuple(
+    fc.oneof(fc.constantFrom(...SETTINGS.keys()), value),
+    fc.constantFrom('=', ': ', ' ', ''),
+    value,
+    fc.constantFrom('\n', '\r\n', '\\\n'),
+  );
   fc.assert(
     fc.property(fc.array(line, { maxLength: 3 }), damage, (lines, edits) => {
       try {
-        loadSettings({ environment: {}, flags: parseProperties(damaged(Buffer.from(`${lines.flat().join('')}\n`), edits), 'f') });
+        loadSettings({
+          environment: {},
+          flags: parseProperties(damaged(Buffer.from(`${lines.flat().join('')}\n`), edits), 'f'),
+        });
       } catch (error) {
         expect(error).toBeInstanceOf(UsageError);
         expect((error as Error).message).not.toMatch(/[\r\n]/);
@@ -144,13 +221,24 @@ test('any settings file loads or gives a one-line usage error', () => {
 });
 
 test('packing against any template gives back the same bytes', () => {
-  const pieces = fc.array(fc.uint8Array({ maxLength: 90, size: 'max' }), { minLength: 1, maxLength: 6 });
+  const pieces = fc.array(fc.uint8Array({ maxLength: 90, size: 'max' }), {
+    minLength: 1,
+    maxLength: 6,
+  });
   fc.assert(
-    fc.property(pieces, fc.array(fc.nat()), fc.array(fc.nat()), fc.boolean(), (parts, first, second, bare) => {
-      const [base, bytes] = [first, second].map((order) => Buffer.concat(order.map((index) => parts[index % parts.length])));
-      const template = bare ? undefined : new Template(base);
-      return unpack({ content: difference(bytes, template), template }).equals(bytes);
-    }),
+    fc.property(
+      pieces,
+      fc.array(fc.nat()),
+      fc.array(fc.nat()),
+      fc.boolean(),
+      (parts, first, second, bare) => {
+        const [base, bytes] = [first, second].map((order) =>
+          Buffer.concat(order.map((index) => parts[index % parts.length])),
+        );
+        const template = bare ? undefined : new Template(base);
+        return unpack({ content: difference(bytes, template), template }).equals(bytes);
+      },
+    ),
     RUNS,
   );
 });

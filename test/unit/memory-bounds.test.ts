@@ -6,22 +6,31 @@ import { FakeClock, MINUTE, SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
 
 const COLUMNS = Array.from({ length: 30 }, (_, index) => `a_long_column_name_${index}`);
-const partitionBytes = (item: string) => encode(hive.partition('db.t', [item], { columns: COLUMNS, location: `file:/t/k=${item}` }));
+const partitionBytes = (item: string) =>
+  encode(hive.partition('db.t', [item], { columns: COLUMNS, location: `file:/t/k=${item}` }));
 
 function cacheOf(maxBytes: number, bytesOf = partitionBytes) {
   const clock = new FakeClock();
   const cache = new Cache<undefined>({ clock, maxBytes, maxEntries: Infinity, maxRefreshes: 1 });
-  const region = Object.assign(new Region(), { lifetimes: { ttl: 60 * MINUTE, refresh: 0, missingTtl: 0, serveStaleFor: 0 } });
+  const region = Object.assign(new Region(), {
+    lifetimes: { ttl: 60 * MINUTE, refresh: 0, missingTtl: 0, serveStaleFor: 0 },
+  });
   const read = async (table: string, count = 100) => {
-    const keys = Array.from({ length: count }, (_, index) => ({ path: [table], item: String(index), variant: '' }));
-    const items = (wanted: readonly number[]) => wanted.map((index) => ({ bytes: bytesOf(keys[index].item), state: 'found' as const }));
-    const load = (wanted: readonly number[]) => Promise.resolve({ answer: undefined, items: items(wanted) });
+    const keys = Array.from({ length: count }, (_, index) => ({
+      path: [table],
+      item: String(index),
+      variant: '',
+    }));
+    const items = (wanted: readonly number[]) =>
+      wanted.map((index) => ({ bytes: bytesOf(keys[index].item), state: 'found' as const }));
+    const load = (wanted: readonly number[]) =>
+      Promise.resolve({ answer: undefined, items: items(wanted) });
     return (await cache.read({ keys, region, rememberAs: '', load }, clock.now())).outcome;
   };
   return { cache, clock, region, read };
 }
 
-test('the columns and formats of a table\'s partitions are counted once', async () => {
+test("the columns and formats of a table's partitions are counted once", async () => {
   const { cache, read } = cacheOf(1 << 30);
   await read('t', 1000);
   expect(cache.bytes / 1000).toBeLessThan(partitionBytes('1').length / 3);

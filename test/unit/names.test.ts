@@ -1,13 +1,25 @@
 import { expect, test } from 'vitest';
 import { normalize, splitCatalog } from '../../src/catalog/names.js';
-import { canonicalIds, escapeValue, parsePartitionName, partitionId, partitionName } from '../../src/catalog/partition-names.js';
+import {
+  canonicalIds,
+  escapeValue,
+  parsePartitionName,
+  partitionId,
+  partitionName,
+} from '../../src/catalog/partition-names.js';
 
 test('a partition is named as Hive names it', () => {
-  const spec = { columns: ['ds', 'k', 'n', 'u'], values: ['2024-01-01 10:00', 'A/b{x}', '', 'é+%'] };
+  const spec = {
+    columns: ['ds', 'k', 'n', 'u'],
+    values: ['2024-01-01 10:00', 'A/b{x}', '', 'é+%'],
+  };
   const name = 'ds=2024-01-01 10%3A00/k=A%2Fb%7Bx}/n=__HIVE_DEFAULT_PARTITION__/u=é+%25';
   expect(partitionName(spec)).toBe(name);
   expect(canonicalIds([name])).toEqual({ columns: spec.columns, ids: [partitionId(spec.values)] });
-  expect(parsePartitionName('K=100%/x=%3a')).toEqual({ columns: ['k', 'x'], values: ['100%', ':'] });
+  expect(parsePartitionName('K=100%/x=%3a')).toEqual({
+    columns: ['k', 'x'],
+    values: ['100%', ':'],
+  });
 });
 
 test('47 characters are escaped, and a name is canonical only if just those are', () => {

@@ -8,18 +8,27 @@ import { temporaryFolder } from '../support/files.js';
 function load(content: string | Buffer, environment = {}, flags = {}) {
   const file = join(temporaryFolder(), 'a.properties');
   writeFileSync(file, content);
-  return loadSettings({ file, environment, flags: Object.entries<string>(flags).map(([key, value]) => ({ key, value, origin: '--set' })) });
+  return loadSettings({
+    file,
+    environment,
+    flags: Object.entries<string>(flags).map(([key, value]) => ({ key, value, origin: '--set' })),
+  });
 }
 
 test('every default is a valid value, and every key has a variable of its own', () => {
   const { settings, warnings } = load('');
-  expect([...SETTINGS].filter(([key, { preset }]) => (preset === undefined) !== (settings[key] === undefined))).toEqual([]);
+  expect(
+    [...SETTINGS].filter(
+      ([key, { preset }]) => (preset === undefined) !== (settings[key] === undefined),
+    ),
+  ).toEqual([]);
   expect(new Set([...SETTINGS.keys()].map(variableOf)).size).toBe(SETTINGS.size);
   expect(warnings).toEqual([]);
 });
 
 describe('the file as people save it', () => {
-  const CLEAN = 'hive.metastore.uri=thrift://a:1,thrift://[::1]:2\nhive.metastore-cache-ttl=90m\ncache.max-memory=256MB\n';
+  const CLEAN =
+    'hive.metastore.uri=thrift://a:1,thrift://[::1]:2\nhive.metastore-cache-ttl=90m\ncache.max-memory=256MB\n';
 
   test.each<[string, string | Buffer]>([
     ['as it is', CLEAN],
@@ -27,21 +36,37 @@ describe('the file as people save it', () => {
     ['CR alone', CLEAN.replaceAll('\n', '\r')],
     ['UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
     ['a Latin-1 comment', Buffer.from(`# caf\xe9\n${CLEAN}`, 'latin1')],
-    ['colons and stray spaces', CLEAN.replaceAll('=', ' : ').replaceAll('\n', ' \t\n  ').replace(',', ' , ')],
+    [
+      'colons and stray spaces',
+      CLEAN.replaceAll('=', ' : ').replaceAll('\n', ' \t\n  ').replace(',', ' , '),
+    ],
     ['no-break spaces', CLEAN.replaceAll('=', '\u00a0=\u00a0')],
     ['other spellings of units', CLEAN.replace('90m', '1.5 H').replace('256MB', '256 mb')],
-    ['a continued line and escapes', CLEAN.replace(',', ',\\\n   ').replace('thrift:', 'thrift\\:')],
+    [
+      'a continued line and escapes',
+      CLEAN.replace(',', ',\\\n   ').replace('thrift:', 'thrift\\:'),
+    ],
     ['a line given twice alike', CLEAN + CLEAN],
   ])('%s', (_, content) => {
     expect(load(content).settings).toMatchObject({
-      'hive.metastore.uri': [{ host: 'a', port: 1 }, { host: '::1', port: 2 }],
+      'hive.metastore.uri': [
+        { host: 'a', port: 1 },
+        { host: '::1', port: 2 },
+      ],
       'hive.metastore-cache-ttl': 5_400_000,
       'cache.max-memory': 268_435_456,
     });
   });
 
   test('lines from a Trino catalog file are ignored with a warning that shows no value', () => {
-    const pasted = ['connector.name=hive', 'hive.s3.aws-secret-key=s3cret', 'hive.metastore=thrift', 'hive.metastore.authentication.type=NONE', 'fs.native-s3.enabled=true', 'hive.metastore.thrift.impersonation.enabled=true'];
+    const pasted = [
+      'connector.name=hive',
+      'hive.s3.aws-secret-key=s3cret',
+      'hive.metastore=thrift',
+      'hive.metastore.authentication.type=NONE',
+      'fs.native-s3.enabled=true',
+      'hive.metastore.thrift.impersonation.enabled=true',
+    ];
     const { warnings } = load(pasted.join('\n'));
     expect(warnings).toHaveLength(pasted.length);
     expect(warnings[1]).toMatch(/line 2: ignored "hive.s3.aws-secret-key"/);
@@ -50,15 +75,29 @@ describe('the file as people save it', () => {
 });
 
 test('flags beat the environment, which beats the file', () => {
-  const file = 'cache.missing-ttl=1s\nevents.poll-interval=1s\nshutdown.delay=1s\nadmin.token=${ENV:TOKEN}';
-  const environment = { HMS_CACHE_EVENTS_POLL_INTERVAL: '2s', HMS_CACHE_SHUTDOWN_DELAY: '2s', TOKEN: 'abc\n', HMS_CACHE_PORT: 'tcp://x' };
+  const file =
+    'cache.missing-ttl=1s\nevents.poll-interval=1s\nshutdown.delay=1s\nadmin.token=${ENV:TOKEN}';
+  const environment = {
+    HMS_CACHE_EVENTS_POLL_INTERVAL: '2s',
+    HMS_CACHE_SHUTDOWN_DELAY: '2s',
+    TOKEN: 'abc\n',
+    HMS_CACHE_PORT: 'tcp://x',
+  };
   const { settings, warnings } = load(file, environment, { 'shutdown.delay': '3s' });
-  expect(settings).toMatchObject({ 'cache.missing-ttl': 1000, 'events.poll-interval': 2000, 'shutdown.delay': 3000, 'admin.token': 'abc' });
+  expect(settings).toMatchObject({
+    'cache.missing-ttl': 1000,
+    'events.poll-interval': 2000,
+    'shutdown.delay': 3000,
+    'admin.token': 'abc',
+  });
   expect(warnings).toEqual([expect.stringContaining('HMS_CACHE_PORT')]);
 });
 
 test.each([
-  ['\n# note\nhive.metastore-cache-tll=1m', /line 3: unknown key "hive.metastore-cache-tll"; the nearest known key is hive.metastore-cache-ttl$/],
+  [
+    '\n# note\nhive.metastore-cache-tll=1m',
+    /line 3: unknown key "hive.metastore-cache-tll"; the nearest known key is hive.metastore-cache-ttl$/,
+  ],
   ['hive.metastroe.uri=thrift://a:1', /nearest known key is hive.metastore.uri/],
   ['cache.ttl.tables=1m', /nearest known key is cache.ttl.table$/],
   ['hive.metastore-cache-ttl=10', /line 1: hive.metastore-cache-ttl is "10"; expected a duration/],

@@ -28,9 +28,17 @@ describe('a table write built on a stale copy', () => {
     const { hms, call, logs, admin } = await afterOutsideChange();
     const { field, error } = await call(alter(COMMENTED), 'ann');
     expect(field).toBe(2);
-    expect(error).toMatch(/table db\.t: its column "c" changed.*Nothing was overwritten.*INSERT.*files may already be in place/);
+    expect(error).toMatch(
+      /table db\.t: its column "c" changed.*Nothing was overwritten.*INSERT.*files may already be in place/,
+    );
     expect(hms.takeCalls()).toEqual(['get_table_req']);
-    expect(logs).toContainEqual(expect.objectContaining({ object: 'table db.t', user: 'ann', client: expect.stringContaining('127.0.0.1') }));
+    expect(logs).toContainEqual(
+      expect.objectContaining({
+        object: 'table db.t',
+        user: 'ann',
+        client: expect.stringContaining('127.0.0.1'),
+      }),
+    );
     expect(await admin.metric('refused_writes_total')).toBe(1);
   });
 
@@ -41,7 +49,10 @@ describe('a table write built on a stale copy', () => {
     ['alter_table', { ...hive.names('db.t'), 3: { ...OLD, 1: 'renamed' } }],
   ])('is refused as %s', async (...write) => {
     const { call } = await afterOutsideChange();
-    expect(await call(write)).toMatchObject({ field: 2, error: expect.stringContaining('column "c"') });
+    expect(await call(write)).toMatchObject({
+      field: 2,
+      error: expect.stringContaining('column "c"'),
+    });
   });
 
   test.each([
@@ -58,15 +69,21 @@ describe('a table write built on a stale copy', () => {
     expect((await call(alter(COMMENTED))).error).toContain(`its ${name} changed`);
   });
 
-  test.each(['refresh', 'flush', 'eviction', 'expiry'])('is refused though a %s has replaced the copy', async (cause) => {
-    const { ok, call, clock, admin, refreshed } = await afterOutsideChange(WIDER, { 'hive.metastore-cache-ttl': '20s', 'hive.metastore-cache-maximum-size': '1' });
-    clock.advance(cause === 'refresh' ? 15 * SECOND : cause === 'expiry' ? 20 * SECOND : 0);
-    if (cause === 'refresh') await ok(TABLE).then(refreshed);
-    if (cause === 'flush') await admin.flush({});
-    if (cause === 'eviction') await ok(hive.getTable('db.p'));
-    expect(hive.columnsOf((await ok(TABLE))[1])).toContain('c');
-    expect((await call(alter(COMMENTED))).error).toContain('column "c"');
-  });
+  test.each(['refresh', 'flush', 'eviction', 'expiry'])(
+    'is refused though a %s has replaced the copy',
+    async (cause) => {
+      const { ok, call, clock, admin, refreshed } = await afterOutsideChange(WIDER, {
+        'hive.metastore-cache-ttl': '20s',
+        'hive.metastore-cache-maximum-size': '1',
+      });
+      clock.advance(cause === 'refresh' ? 15 * SECOND : cause === 'expiry' ? 20 * SECOND : 0);
+      if (cause === 'refresh') await ok(TABLE).then(refreshed);
+      if (cause === 'flush') await admin.flush({});
+      if (cause === 'eviction') await ok(hive.getTable('db.p'));
+      expect(hive.columnsOf((await ok(TABLE))[1])).toContain('c');
+      expect((await call(alter(COMMENTED))).error).toContain('column "c"');
+    },
+  );
 
   test('is refused if the copy was served in a batch', async () => {
     const { hms, cached, call } = await scenario();
@@ -87,7 +104,11 @@ describe('a table write built on a stale copy', () => {
 
   test.each([
     ['another edit', COMMENTED, hive.withParameter(OLD, 'comment', 'other')],
-    ['an INSERT like it', hive.withParameter(OLD, 'numRows', '2'), hive.withParameter(OLD, 'numRows', '2')],
+    [
+      'an INSERT like it',
+      hive.withParameter(OLD, 'numRows', '2'),
+      hive.withParameter(OLD, 'numRows', '2'),
+    ],
   ])('does not clear the way for %s on the same stale copy', async (_, first, second) => {
     const { call, ok } = await afterOutsideChange();
     await call(alter(first));
@@ -108,13 +129,19 @@ describe('a table write built on a stale copy', () => {
     expect((await call(alter(COMMENTED))).error).toContain('its column "c" changed');
   });
 
-  test.each([applicationError('broken', 6), result({ 1: { 1: 'broken' } })])('is not sent if the current version cannot be read', async (failure) => {
-    const { hms, call, cached } = await afterOutsideChange();
-    hms.once('get_table_req', () => failure);
-    expect(await call(alter(WIDER))).toMatchObject({ applicationError: 6, error: expect.stringMatching(/broken.*not sent/) });
-    expect(hms.callsOf('alter_table')).toEqual([]);
-    expect(await cached(TABLE, TABLE)).toEqual([false, true]);
-  });
+  test.each([applicationError('broken', 6), result({ 1: { 1: 'broken' } })])(
+    'is not sent if the current version cannot be read',
+    async (failure) => {
+      const { hms, call, cached } = await afterOutsideChange();
+      hms.once('get_table_req', () => failure);
+      expect(await call(alter(WIDER))).toMatchObject({
+        applicationError: 6,
+        error: expect.stringMatching(/broken.*not sent/),
+      });
+      expect(hms.callsOf('alter_table')).toEqual([]);
+      expect(await cached(TABLE, TABLE)).toEqual([false, true]);
+    },
+  );
 
   test('is checked with get_table on a server that lacks get_table_req', async () => {
     const { hms, call } = await afterOutsideChange();
@@ -131,8 +158,19 @@ describe('a table write passes, unedited', () => {
   });
 
   test('if only statistics and timestamps have changed', async () => {
-    const volatile = ['numRows', 'totalSize', 'COLUMN_STATS_ACCURATE', 'transient_lastDdlTime', 'spark.sql.statistics.colStats.a.max', 'presto_query_id'];
-    const { call } = await afterOutsideChange({ ...OLD, 5: 99, 9: new Map(volatile.map((key) => [key, '5'])) });
+    const volatile = [
+      'numRows',
+      'totalSize',
+      'COLUMN_STATS_ACCURATE',
+      'transient_lastDdlTime',
+      'spark.sql.statistics.colStats.a.max',
+      'presto_query_id',
+    ];
+    const { call } = await afterOutsideChange({
+      ...OLD,
+      5: 99,
+      9: new Map(volatile.map((key) => [key, '5'])),
+    });
     expect((await call(alter(COMMENTED))).error).toBeUndefined();
   });
 
@@ -168,7 +206,10 @@ test('a fact that was changed through the proxy is guarded again in later copies
 
 test('a drop is refused if the table has moved, and only then', async () => {
   const moved = await afterOutsideChange(stored({ 2: 'file:/moved' }));
-  expect(await moved.call(hive.dropTable('db.t'))).toMatchObject({ field: 2, error: expect.stringContaining('drop table db.t: its location') });
+  expect(await moved.call(hive.dropTable('db.t'))).toMatchObject({
+    field: 2,
+    error: expect.stringContaining('drop table db.t: its location'),
+  });
   await moved.ok(TABLE);
   await moved.ok(hive.dropTable('db.t'));
   await (await afterOutsideChange()).ok(hive.dropTable('db.t'));
@@ -178,10 +219,17 @@ test('a database write is refused in the result field that its MetaException has
   const { hms, cached, call } = await scenario();
   await cached(hive.getDatabase('db'), hive.getDatabase('db'));
   hms.databases.set('db', { 1: 'db', 4: textMap({ team: 'x' }) });
-  expect(await call(['alter_database', { 1: 'db', 2: { 1: 'db', 6: 'ann' } }])).toMatchObject({ field: 1, error: expect.stringContaining('database db: its parameter "team"') });
+  expect(await call(['alter_database', { 1: 'db', 2: { 1: 'db', 6: 'ann' } }])).toMatchObject({
+    field: 1,
+    error: expect.stringContaining('database db: its parameter "team"'),
+  });
 });
 
-describe.each([hive.getPartitions('db.p', ['k=a', 'k=b']), hive.getPartition('db.p', ['b']), hive.allPartitions('db.p')])('a partition served by %s', (...read) => {
+describe.each([
+  hive.getPartitions('db.p', ['k=a', 'k=b']),
+  hive.getPartition('db.p', ['b']),
+  hive.allPartitions('db.p'),
+])('a partition served by %s', (...read) => {
   const [a, b] = [hive.partition('db.p', ['a']), hive.partition('db.p', ['b'])];
 
   test.each<Request>([
@@ -194,6 +242,9 @@ describe.each([hive.getPartitions('db.p', ['k=a', 'k=b']), hive.getPartition('db
     await cached(read, read);
     hms.putPartition(hive.partition('db.p', ['b'], { location: 'file:/moved' }));
     await ok(hive.alterPartition('db.p', a));
-    expect(await call(write)).toMatchObject({ field: 2, error: expect.stringContaining('partition (b) of db.p: its location') });
+    expect(await call(write)).toMatchObject({
+      field: 2,
+      error: expect.stringContaining('partition (b) of db.p: its location'),
+    });
   });
 });

@@ -22,7 +22,12 @@ const EVERY_TYPE = {
   300: new Map([[1, { 1: 'last' }]]),
 };
 
-const SAMPLES: Message[] = [{}, EVERY_TYPE, hive.createTable('db.t', { parameters: { a: 'é' } })[1], { 1: 'ends in text' }].map((fields, index) => ({
+const SAMPLES: Message[] = [
+  {},
+  EVERY_TYPE,
+  hive.createTable('db.t', { parameters: { a: 'é' } })[1],
+  { 1: 'ends in text' },
+].map((fields, index) => ({
   name: 'm'.repeat(index * 9),
   type: index + 1,
   seqId: index - 2,
@@ -36,13 +41,19 @@ function read(chunks: Buffer[], limit = 1 << 20) {
   return { messages, midMessage: reader.midMessage };
 }
 
-test.each([false, true])('sample messages are found when split at every offset (framed: %s)', (framed) => {
-  const stream = Buffer.concat(SAMPLES.map((message) => encodeMessage(message, framed)));
-  for (let at = 0; at <= stream.length; at++) {
-    expect(read([stream.subarray(0, at), stream.subarray(at)])).toEqual({ messages: SAMPLES, midMessage: false });
-  }
-  expect(read([...stream].map((byte) => Buffer.of(byte))).messages).toEqual(SAMPLES);
-});
+test.each([false, true])(
+  'sample messages are found when split at every offset (framed: %s)',
+  (framed) => {
+    const stream = Buffer.concat(SAMPLES.map((message) => encodeMessage(message, framed)));
+    for (let at = 0; at <= stream.length; at++) {
+      expect(read([stream.subarray(0, at), stream.subarray(at)])).toEqual({
+        messages: SAMPLES,
+        midMessage: false,
+      });
+    }
+    expect(read([...stream].map((byte) => Buffer.of(byte))).messages).toEqual(SAMPLES);
+  },
+);
 
 test('no message is delivered before its last byte', () => {
   for (const bytes of SAMPLES.map((message) => encodeMessage(message))) {

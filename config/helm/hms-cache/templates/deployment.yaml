@@ -1,0 +1,78 @@
+{{- if and (gt (int .Values.replicas) 1) (not .Values.valkeyUrl.secretName) }}
+{{- fail "More than one replica needs valkeyUrl.secretName: without Valkey, each would miss the others' writes" }}
+{{- end }}
+{{- $cache := int .Values.cacheMemoryMiB }}
+{{- $scheme := hasKey .Values.settings "admin.tls.key" | ternary "HTTPS" "HTTP" }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "hms-cache.name" . }}
+  labels: {{- include "hms-cache.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    # Without Valkey, an old pod and a new one must never serve at the same time.
+    type: {{ if .Values.valkeyUrl.secretName }}RollingUpdate{{ else }}Recreate{{ end }}
+  selector:
+    matchLabels: {{- include "hms-cache.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "hms-cache.labels" . | nindent 8 }}
+      annotations:
+        checksum/settings: {{ include "hms-cache.properties" . | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # Above shutdown.delay plus shutdown.timeout.
+      terminationGracePeriodSeconds: 30
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: hms-cache
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+          args: [serve, --config, /etc/hms-cache/hms-cache.properties]
+          env:
+            - name: NODE_OPTIONS
+              value: --max-old-space-size={{ add (div (mul $cache 3) 2) 100 }}
+            - name: HMS_CACHE_ADMIN_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: {{ required "Set adminToken.secretName to a Secret that holds the admin token" .Values.adminToken.secretName }}
+                  key: {{ .Values.adminToken.key }}
+            {{- if .Values.valkeyUrl.secretName }}
+            - name: HMS_CACHE_CLUSTER_VALKEY_URL
+              valueFrom:
+                secretKeyRef:
+                  name: {{ .Values.valkeyUrl.secretName }}
+                  key: {{ .Values.valkeyUrl.key }}
+            {{- end }}
+          ports:
+            - { name: thrift, containerPort: 9084 }
+            - { name: admin, containerPort: 9085 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: admin, scheme: {{ $scheme }} }
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: { path: /healthz, port: admin, scheme: {{ $scheme }} }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            # Twice the cache and 150 MB for the process, and 250 MB for replies passing through.
+            {{- $memory := printf "%dMi" (add (mul $cache 2) 400) }}
+            requests: { cpu: {{ .Values.cpu | quote }}, memory: {{ $memory }} }
+            limits: { memory: {{ $memory }} }
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: settings, mountPath: /etc/hms-cache, readOnly: true }
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - name: settings
+          configMap: { name: {{ include "hms-cache.name" . }} }
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

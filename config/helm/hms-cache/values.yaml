@@ -1,0 +1,39 @@
+# Required: thrift://HOST:9083, or several with commas.
+metastoreUri: ''
+
+# Build the image from the Dockerfile, and push it to a registry of your own.
+image:
+  repository: hms-cache
+  # Empty for the chart's appVersion.
+  tag: ''
+  pullSecrets: []
+
+# More than one needs Valkey.
+replicas: 1
+
+# cache.max-memory. The container's memory limit and Node's heap limit follow from it.
+cacheMemoryMiB: 512
+
+# One core is all that a replica can use.
+cpu: '1'
+
+# Required: the Secret that holds the admin token.
+adminToken:
+  secretName: ''
+  key: token
+
+# The Secret that holds a URL such as valkey://:PASSWORD@HOST:6379.
+valkeyUrl:
+  secretName: ''
+  key: url
+
+# Any other settings, as strings: for example cache.freshness: strict
+settings: {}
+
+# For TLS files.
+extraVolumes: []
+extraVolumeMounts: []
+
+podAnnotations:
+  prometheus.io/scrape: 'true'
+  prometheus.io/port: '9085'

@@ -1,0 +1,101 @@
+# For promtool: each alert is quiet while all is well, and fires once it is not.
+rule_files: [../../config/prometheus/alerts.yml]
+tests:
+  - name: HmsCacheDown
+    input_series:
+      - { series: 'up{job="hms-cache"}', values: '1x5 0x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheDown, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: hms-cache }
+            exp_annotations:
+              summary: The proxy cannot be scraped.
+
+  - name: HmsCacheMetastoreUnreachable
+    input_series:
+      - { series: 'hms_cache_upstream_up{metastore="a"}', values: '0x10' }
+      - { series: 'hms_cache_upstream_up{metastore="b"}', values: '1x5 0x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheMetastoreUnreachable, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheMetastoreUnreachable
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: No metastore answers. Hits go on; misses and writes fail.
+
+  - name: HmsCacheEventLag
+    input_series:
+      - { series: 'hms_cache_event_lag_seconds', values: '0.4x5 60+60x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheEventLag, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheEventLag
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Outside changes are not being seen. Run hms-cache check.
+
+  - name: HmsCacheEventLogUnusable
+    input_series:
+      - { series: 'hms_cache_event_log_state{state="usable"}', values: '1x15 0x15' }
+      - { series: 'hms_cache_event_log_state{state="refused"}', values: '0x15 1x15' }
+    alert_rule_test:
+      - { alertname: HmsCacheEventLogUnusable, eval_time: 15m, exp_alerts: [] }
+      - alertname: HmsCacheEventLogUnusable
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The event log is off or refused. Run hms-cache check, or set cache.freshness=ttl.
+
+  - name: HmsCacheRefusedWrites
+    input_series:
+      - { series: 'hms_cache_refused_writes_total', values: '3x15 4x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheRefusedWrites, eval_time: 15m, exp_alerts: [] }
+      - alertname: HmsCacheRefusedWrites
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A write would have undone an outside change. The log names it and its sender.
+
+  - name: HmsCachePoolWaits
+    input_series:
+      - { series: 'hms_cache_pool_wait_seconds_total', values: '0+6x15 90+600x15' }
+    alert_rule_test:
+      - { alertname: HmsCachePoolWaits, eval_time: 15m, exp_alerts: [] }
+      - alertname: HmsCachePoolWaits
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Calls queue for connections. The metastore is slow, or metastore.max-connections is low.
+
+  - name: HmsCacheEvictions
+    input_series:
+      - { series: 'hms_cache_requests_total{cache="table"}', values: '0+1000x100' }
+      - { series: 'hms_cache_evictions_total{cache="partition"}', values: '0+10x50 500+200x50' }
+    alert_rule_test:
+      - { alertname: HmsCacheEvictions, eval_time: 50m, exp_alerts: [] }
+      - alertname: HmsCacheEvictions
+        eval_time: 95m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The cache is too small for the workload. Raise cache.max-memory.
+
+  - name: HmsCacheValkeyLost
+    input_series:
+      - { series: 'hms_cache_cluster_joined', values: '1x5 0x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheValkeyLost, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheValkeyLost
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: A replica caches nothing, and the others do not see its writes.

@@ -1,0 +1,93 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { loadSettings } from '../../src/config/load.js';
+import { parseProperties } from '../../src/config/properties-file.js';
+import { ROOT, temporaryFolder } from '../support/files.js';
+import { installConda } from '../systems/install.js';
+import { run } from '../systems/process.js';
+import { compileThrift } from '../systems/thrift-compiler.js';
+
+const CHART = join(ROOT, 'config/helm/hms-cache');
+const REQUIRED = 'metastoreUri=thrift://hms:9083,adminToken.secretName=admin';
+const tool = async (name: string, ...args: string[]) =>
+  run(join(await installConda('tools'), 'bin', name), args);
+
+async function render(values: string) {
+  const documents = parseAllDocuments(
+    await tool('helm', 'template', 'prod', CHART, '--set', values),
+  );
+  return Object.fromEntries(documents.map((each) => each.toJS()).map((each) => [each.kind, each]));
+}
+
+test('the chart passes helm lint, and renders settings that the proxy accepts with room for them', async () => {
+  await tool('helm', 'lint', '--strict', CHART, '--set', REQUIRED);
+  const { ConfigMap, Deployment, Service, PodDisruptionBudget } = await render(
+    `${REQUIRED},cacheMemoryMiB=2048,settings.cache\\.freshness=strict`,
+  );
+  const flags = parseProperties(Buffer.from(ConfigMap.data['hms-cache.properties']), 'chart');
+  expect(loadSettings({ environment: {}, flags }).settings).toMatchObject({
+    'cache.max-memory': 2 ** 31,
+    'cache.freshness': 'strict',
+  });
+  const { metadata, spec } = Deployment.spec.template;
+  expect(spec.containers[0]).toMatchObject({
+    env: [
+      { value: '--max-old-space-size=3172' },
+      { name: 'HMS_CACHE_ADMIN_TOKEN', valueFrom: { secretKeyRef: { name: 'admin' } } },
+    ],
+    readinessProbe: { httpGet: { path: '/readyz' } },
+    livenessProbe: { httpGet: { path: '/healthz' } },
+    resources: { limits: { memory: '4496Mi' } },
+  });
+  expect([Service.spec.selector, PodDisruptionBudget.spec.selector.matchLabels]).toEqual([
+    metadata.labels,
+    metadata.labels,
+  ]);
+  expect(Deployment.spec.strategy.type).toBe('Recreate');
+});
+
+test('the chart wants a metastore, a token, and Valkey for more than one replica', async () => {
+  await expect(render('adminToken.secretName=admin')).rejects.toThrow('Set metastoreUri');
+  await expect(render('metastoreUri=thrift://hms:9083')).rejects.toThrow(
+    'Set adminToken.secretName',
+  );
+  await expect(render(`${REQUIRED},replicas=3`)).rejects.toThrow('needs valkeyUrl.secretName');
+  const { Deployment } = await render(`${REQUIRED},replicas=3,valkeyUrl.secretName=valkey`);
+  expect(Deployment.spec).toMatchObject({ replicas: 3, strategy: { type: 'RollingUpdate' } });
+  expect(Deployment.spec.template.spec.containers[0].env[2].name).toBe(
+    'HMS_CACHE_CLUSTER_VALKEY_URL',
+  );
+});
+
+test('Compose accepts its file, and the proxy its variables', async () => {
+  const { services } = JSON.parse(
+    await tool(
+      'docker-compose',
+      '-f',
+      join(ROOT, 'config/compose.yaml'),
+      'config',
+      '--format',
+      'json',
+    ),
+  );
+  expect(Object.keys(services)).toEqual(['hms-cache', 'metastore', 'prometheus', 'trino']);
+  const { settings, warnings } = loadSettings({
+    environment: services['hms-cache'].environment,
+    flags: [],
+  });
+  expect([settings['hive.metastore.uri'], warnings]).toEqual([
+    [{ host: 'metastore', port: 9083 }],
+    [],
+  ]);
+});
+
+test('the generated Thrift code matches the IDL (npm run generate mends it)', async () => {
+  const folder = temporaryFolder();
+  await compileThrift(folder);
+  const contents = (from: string) =>
+    readdirSync(folder).map((name) => readFileSync(join(from, name), 'utf8'));
+  expect(contents(folder)).toHaveLength(4);
+  expect(contents(join(ROOT, 'thrift/generated'))).toEqual(contents(folder));
+});

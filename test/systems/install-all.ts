@@ -1,0 +1,8 @@
+import { HIVE_VERSIONS, installConda, installHive, installHiveSchemas } from './install.js';
+
+/** Before any test, so that a download counts against no test's time. */
+export async function setup() {
+  for (const name of ['jdk21', 'trino', 'python', 'tools'] as const) await installConda(name);
+  for (const version of HIVE_VERSIONS) await installHive(version);
+  await installHiveSchemas();
+}

@@ -1,0 +1,84 @@
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { run } from './process.js';
+
+export const HIVE_VERSIONS = ['2.3', '3.1', '4.2'] as const;
+export type HiveVersion = (typeof HIVE_VERSIONS)[number];
+
+const downloads = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'hms-cache');
+const pom = join(import.meta.dirname, 'hive', 'pom.xml');
+
+const CONDA_PACKAGES = {
+  jdk21: ['openjdk=21'],
+  trino: ['trino-server=434'],
+  python: ['python=3.13', 'pyspark=4.1.2', 'pyiceberg=0.11.1', 'pyarrow', 'thrift'],
+  tools: ['valkey-server', 'thrift-compiler=0.22', 'kubernetes-helm', 'docker-compose'],
+};
+
+export async function requireProgram(program: string, versionFlag: string, hint: string) {
+  await run(program, [versionFlag]).catch(() => {
+    throw new Error(`${program} was not found on the PATH. ${hint}`);
+  });
+}
+
+/** Fills a folder once per recipe. A download that was cut short is made again. */
+async function installOnce(name: string, recipe: string, fill: (into: string) => Promise<unknown>) {
+  const folder = join(downloads, name);
+  const stamp = `${folder}.installed`;
+  const digest = createHash('sha256').update(recipe).digest('hex');
+  if (existsSync(folder) && existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) {
+    return folder;
+  }
+  console.error(`Downloading ${name} into ${folder} (once)`);
+  mkdirSync(downloads, { recursive: true });
+  for (const path of [stamp, folder]) rmSync(path, { recursive: true, force: true });
+  await fill(folder);
+  writeFileSync(stamp, digest);
+  return folder;
+}
+
+export function installConda(name: keyof typeof CONDA_PACKAGES) {
+  const packages = CONDA_PACKAGES[name];
+  return installOnce(name, packages.join(' '), async (into) => {
+    await requireProgram('micromamba', '--version', 'It installs the real test systems.');
+    await run('micromamba', ['create', '-qy', '-p', into, '-c', 'conda-forge', ...packages]);
+  });
+}
+
+async function maven(...args: string[]) {
+  await requireProgram('mvn', '--version', "Install Apache Maven: it fetches Hive's jars.");
+  await run('mvn', ['-B', '-q', '-f', pom, ...args]).catch((error: { stdout: string }) => {
+    throw new Error(`Maven could not fetch Hive:\n${error.stdout.slice(0, 2000)}`);
+  });
+}
+
+export function installHive(version: HiveVersion) {
+  return installOnce(`hive-${version}`, readFileSync(pom, 'utf8'), (into) =>
+    maven('-P', version, 'dependency:copy-dependencies', `-DoutputDirectory=${into}`),
+  );
+}
+
+/** Hive's schema scripts for every release up to 4.0, which only its server archive carries. */
+export function installHiveSchemas() {
+  const artifact = 'org.apache.hive:hive-standalone-metastore-server:4.0.1:tar.gz:bin';
+  return installOnce('hive-schemas', artifact, async (into) => {
+    await maven(
+      '-P',
+      '2.3',
+      'dependency:copy',
+      `-Dartifact=${artifact}`,
+      `-DoutputDirectory=${into}`,
+    );
+    const archive = join(into, 'hive-standalone-metastore-server-4.0.1-bin.tar.gz');
+    const scripts = 'apache-hive-metastore-4.0.1-bin/scripts/metastore/upgrade';
+    await run('tar', ['-xzf', archive, '-C', into, '--strip-components=4', scripts]);
+    rmSync(archive);
+  });
+}
+
+/** The engines run against one release by default, and against all with MATRIX=full. */
+export function matrix(...slice: HiveVersion[]) {
+  return process.env.MATRIX === 'full' ? [...HIVE_VERSIONS] : slice;
+}

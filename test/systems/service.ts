@@ -1,0 +1,25 @@
+import { join } from 'node:path';
+import type { HiveVersion } from './install.js';
+import { hiveClassPath, testJava } from './metastore.js';
+import { run } from './process.js';
+
+export type FieldType = string | [container: string, ...elements: FieldType[]];
+export interface Field {
+  id: number;
+  name: string;
+  type: FieldType;
+}
+
+/** Structs by name, with `METHOD_args` and `METHOD_result` for each method. */
+export type Service = Partial<Record<string, Field[]>>;
+
+export async function runJava(version: HiveVersion, source: string, ...args: string[]) {
+  const path = join(import.meta.dirname, 'hive', source);
+  const options = ['-XX:TieredStopAtLevel=1', '-cp', await hiveClassPath(version)];
+  return run(await testJava(), [...options, path, ...args]);
+}
+
+/** The Thrift service, as that release's own jars have it. */
+export async function describeService(version: HiveVersion): Promise<Service> {
+  return JSON.parse(await runJava(version, 'DescribeService.java'));
+}

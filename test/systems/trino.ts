@@ -1,0 +1,120 @@
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { installConda } from './install.js';
+import { Daemon, freePort, scratchFolder } from './process.js';
+
+type Properties = Record<string, string>;
+
+const lines = (properties: Properties) =>
+  Object.entries(properties)
+    .map(([key, value]) => `${key}=${value}\n`)
+    .join('');
+
+/** With Trino's own metastore caches off, so that they hide nothing. */
+export function hiveCatalog(uri: string, more: Properties = {}): Properties {
+  return {
+    'connector.name': 'hive',
+    'hive.metastore.uri': uri,
+    'hive.security': 'allow-all',
+    'hive.metastore-cache-ttl': '0s',
+    'hive.metastore-stats-cache-ttl': '0s',
+    // Hive 4 turns a new table into an external one.
+    'hive.non-managed-table-writes-enabled': 'true',
+    ...more,
+  };
+}
+
+export const icebergCatalog = (uri: string): Properties => ({
+  'connector.name': 'iceberg',
+  'hive.metastore.uri': uri,
+});
+
+export const deltaCatalog = (uri: string): Properties => ({
+  'connector.name': 'delta_lake',
+  'hive.metastore.uri': uri,
+  'delta.metadata.cache-ttl': '0s',
+});
+
+function messagesOf({ message, cause, suppressed = [] }): string[] {
+  return [message, ...[...suppressed, ...(cause ? [cause] : [])].flatMap(messagesOf)];
+}
+
+/** A one-node Trino. Its HTTP port is bound to loopback. */
+export async function startTrino(catalogs: Record<string, Properties>, { optimize = false } = {}) {
+  const installed = await installConda('trino');
+  const home = join(installed, 'opt/trino-server');
+  const folder = scratchFolder('trino');
+  const port = await freePort();
+  for (const path of ['plugin', 'etc/catalog']) mkdirSync(join(folder, path), { recursive: true });
+  for (const plugin of ['hive', 'iceberg', 'delta-lake', 'tpch']) {
+    symlinkSync(join(home, 'plugin', plugin), join(folder, 'plugin', plugin));
+  }
+  for (const [name, properties] of Object.entries({
+    tpch: { 'connector.name': 'tpch' },
+    ...catalogs,
+  })) {
+    writeFileSync(join(folder, `etc/catalog/${name}.properties`), lines(properties));
+  }
+  const config = {
+    'http-server.http.port': String(port),
+    'http-server.log.enabled': 'false',
+    'discovery.uri': `http://127.0.0.1:${port}`,
+    'plugin.dir': join(folder, 'plugin'),
+    'node.environment': 'test',
+    'node.bind-ip': '127.0.0.1',
+    'node.internal-address': '127.0.0.1',
+  };
+  writeFileSync(join(folder, 'etc/config.properties'), lines(config));
+  const args = [
+    ...['-Xmx4g', '-Djdk.attach.allowAttachSelf=true', '-Dconfig=etc/config.properties'],
+    ...(optimize ? [] : ['-XX:TieredStopAtLevel=1']),
+    ...['-cp', join(home, 'lib/*'), 'io.trino.server.TrinoServer'],
+  ];
+  const daemon = new Daemon(join(installed, 'bin/java'), args, join(folder, 'trino.log'), {
+    cwd: folder,
+  });
+  await daemon.ready('Trino', () => daemon.log().includes('SERVER STARTED'));
+
+  async function sql(statement: string, more: Properties = {}) {
+    const headers = { 'X-Trino-User': 'tester', ...more };
+    const rows: any[][] = [];
+    let response = await fetch(`${config['discovery.uri']}/v1/statement`, {
+      method: 'POST',
+      headers,
+      body: statement,
+    });
+    for (;;) {
+      const page = await response.json();
+      if (page.error)
+        throw new Error(`${messagesOf(page.error.failureInfo).join(' <- ')} (in: ${statement})`);
+      rows.push(...(page.data ?? []));
+      if (!page.nextUri) return rows;
+      response = await fetch(page.nextUri, { headers });
+    }
+  }
+  await daemon.ready("Trino's worker", () =>
+    sql('SELECT count(*) FROM tpch.tiny.region').catch(() => false),
+  );
+
+  return {
+    sql,
+    /** Runs statements in one session, so that SET SESSION holds for those after it. */
+    async script(statements: readonly string[], headers: Properties = {}) {
+      const session: string[] = [];
+      for (const statement of statements) {
+        const [, name, value] = /^SET SESSION (\S+) = '?([^']*)'?$/.exec(statement) ?? [];
+        await sql(statement, {
+          ...headers,
+          ...(session.length > 0 && { 'X-Trino-Session': session.join(',') }),
+        });
+        if (name) session.push(`${name.replaceAll('"', '')}=${value}`);
+      }
+    },
+    async stop() {
+      await daemon.stop();
+      rmSync(folder, { recursive: true, force: true });
+    },
+  };
+}
+
+export type Trino = Awaited<ReturnType<typeof startTrino>>;

@@ -1,0 +1,151 @@
+import { join } from 'node:path';
+import { format, resolveConfig } from 'prettier';
+import { METHOD_ROWS } from '../../src/catalog/methods/index.js';
+import { CACHE_NAMES } from '../../src/catalog/rules.js';
+import type { Rule } from '../../src/catalog/rules.js';
+import { SETTING_GROUPS } from '../../src/config/settings.js';
+import type { Setting } from '../../src/config/settings.js';
+import { CALL_DURATION, METRICS } from '../../src/metrics/definitions.js';
+import { CLOSE_REASONS } from '../../src/proxy/outcome.js';
+
+const code = (names: readonly string[]) => names.map((name) => `\`${name}\``).join(', ');
+const table = (...rows: string[][]) =>
+  [rows[0], rows[0].map(() => '-'), ...rows.slice(1)]
+    .map((row) => `| ${row.join(' | ')} |`)
+    .join('\n');
+const groups = Object.entries(SETTING_GROUPS).map(
+  ([name, group]) => [name, Object.entries<Setting>(group)] as const,
+);
+const NOTICE = '<!-- Generated from the code by `npm run generate`. -->';
+
+const settingsPage = () => `${NOTICE}
+
+# Settings
+
+Settings come from a Java \`.properties\` file (\`--config\`), from the environment, and from flags (\`--set KEY=VALUE\`). Flags beat the environment, which beats the file. \`config/\` has a minimal and a full sample.
+
+- Durations look like \`500ms\`, \`10m\` or \`1.5h\`, and sizes like \`512MB\` (powers of 1024). \`\${ENV:NAME}\` takes a value from the environment.
+- The variable for a key is \`HMS_CACHE_\` and the key in capitals, with \`_\` for \`.\` and \`-\`: \`HMS_CACHE_HIVE_METASTORE_URI\`.
+- A bad value, an unknown key, or a key with two values stops the start. An unknown variable only warns.
+- Keys of a Trino catalog file that mean nothing here are ignored with a warning. Kerberos and SASL keys stop the start.
+- SIGHUP reads the file again and applies the keys marked "live". The log names the changes that need a restart. If the new settings are bad, the old ones stay.
+
+${groups
+  .map(([name, settings]) => {
+    const rows = settings.map(([key, { preset, unset, live, meaning }]) => [
+      code([key]),
+      preset ? code([preset]) : unset!,
+      live ? 'live' : '',
+      meaning,
+    ]);
+    return `## ${name}\n\n${table(['Key', 'Default', 'Reload', 'Meaning'], ...rows)}`;
+  })
+  .join('\n\n')}
+`;
+
+const metricsPage = () => `${NOTICE}
+
+# Metrics
+
+\`GET /metrics\` serves these, and Node's process metrics. No label takes a value that a client chooses.
+
+${table(
+  ['Name', 'Type', 'Label', 'Meaning'],
+  ...METRICS.map(({ name, label, help }) => [
+    code([name]),
+    name.endsWith('_total') ? 'counter' : 'gauge',
+    label ? code([label]) : '',
+    help,
+  ]),
+  [code([CALL_DURATION.name]), 'histogram', code([CALL_DURATION.label]), CALL_DURATION.help],
+)}
+
+## Label values
+
+${table(
+  ['Label', 'Values'],
+  ['`cache`', `${code(CACHE_NAMES)}. [Methods](methods.md) says which calls each one answers.`],
+  [
+    '`outcome`',
+    '`hit`; `miss`; `bypass`, a read that may not be cached; `stale`, answered past its TTL in an outage; `pass`, relayed with no effect on the cache; `write`; `refused`; `local`, answered by the proxy; `error`.',
+  ],
+  [
+    '`source`',
+    '`write`, `flush`, `event`, `replica`; `reset`, a full flush on gaining the event log or Valkey, on a gap, or on turning caching off.',
+  ],
+  [
+    '`kind`',
+    '`read`, `refresh`, `poll` (of the event log), `write`; `once`, any other call that is never sent twice.',
+  ],
+  ['`reason`', `${code(CLOSE_REASONS)}.`],
+)}
+`;
+
+const methods = (chosen: (rule: Rule) => boolean) =>
+  code(METHOD_ROWS.filter(([, rule]) => chosen(rule)).map(([name]) => name));
+const effects = [
+  ...new Set(METHOD_ROWS.flatMap(([, rule]) => (rule.kind === 'write' ? rule.effect : []))),
+];
+
+const methodsPage = () => `${NOTICE}
+
+# Methods
+
+Every method of Hive 2.3, 3.1 and 4.x has one class. An unknown method named \`get_*\` or \`fetch_*\` is relayed once, uncached. Any other unknown method is treated as a write to everything.
+
+## Cached reads
+
+${table(['Cache', 'Methods'], ...CACHE_NAMES.map((cache) => [code([cache]), methods((rule) => rule.kind === 'read' && rule.cache === cache)]))}
+
+Stored item by item: ${methods((rule) => rule.kind === 'read' && !!rule.batch)}.
+
+Not cached with \`cache.freshness=strict\`: ${methods((rule) => rule.kind === 'read' && !!rule.unlogged)}, and table or partition reads that ask for column statistics.
+
+## Writes
+
+[Guarantees](guarantees.md#what-a-change-drops) says what each kind of change drops.
+
+${table(['Effect', 'Methods'], ...effects.map((effect) => [code([effect]), methods((rule) => rule.kind === 'write' && rule.effect === effect)]))}
+
+Checked against undoing an outside change: ${methods((rule) => rule.kind === 'write' && !!rule.guard)}.
+
+## Relayed without caching
+
+Sent again if the connection is lost: ${methods((rule) => rule.kind === 'pass' && rule.repeatable)}.
+
+Sent at most once: ${methods((rule) => rule.kind === 'pass' && !rule.repeatable)}.
+
+## Handled for the connection
+
+${methods((rule) => rule.kind === 'session')}.
+`;
+
+function fullSample() {
+  const comment = (text: string) =>
+    text
+      .replaceAll('`', '')
+      .match(/\S.{0,96}(?=\s|$)/g)!
+      .map((line) => `# ${line}\n`)
+      .join('');
+  const sections = groups.map(([name, settings]) => {
+    const entries = settings.map(([key, { preset, unset, meaning }]) =>
+      preset
+        ? `${comment(meaning)}${key}=${preset}\n`
+        : `${comment(`${meaning} Default: ${unset}.`)}#${key}=\n`,
+    );
+    return `\n### ${name}\n\n${entries.join('\n')}`;
+  });
+  return `# Every setting, at its default. Generated from the code by "npm run generate".\n${sections.join('')}`;
+}
+
+/** By path from the project's root. */
+export async function generatedFiles() {
+  const options = await resolveConfig(join(import.meta.dirname, 'any.md'));
+  const markdown = (text: string) => format(text, { ...options, parser: 'markdown' });
+  return {
+    'docs/settings.md': await markdown(settingsPage()),
+    'docs/metrics.md': await markdown(metricsPage()),
+    'docs/methods.md': await markdown(methodsPage()),
+    'config/full.properties': fullSample(),
+  };
+}

@@ -1,0 +1,183 @@
+import { execFile, spawn } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { VERSION } from '../../src/runtime/version.js';
+import { Client } from '../support/client.js';
+import { temporaryFolder } from '../support/files.js';
+import * as hive from '../support/hive.js';
+import { scenario, scriptedMetastore } from '../support/scenario.js';
+import { eventually, freePort } from '../systems/process.js';
+import { COMMAND, startProxy } from '../systems/proxy.js';
+
+function hmsCache(args: string[], env = {}) {
+  return new Promise<{ code: unknown; out: string; err: string }>((resolve) => {
+    execFile(process.execPath, [COMMAND, ...args], { env }, (error, out, err) =>
+      resolve({ code: error?.code ?? 0, out, err }),
+    );
+  });
+}
+
+const oneLine = (text: string) => ({
+  code: 1,
+  out: '',
+  err: expect.stringMatching(new RegExp(`^hms-cache: .*${text}.*\\n$`)),
+});
+
+test('--version and --help', async () => {
+  expect((await hmsCache(['--version'])).out).toBe(`${VERSION}\n`);
+  expect((await hmsCache(['--help'])).out).toMatch(/serve[^]*check[^]*flush[^]*stats[^]*advise/);
+});
+
+test('a mistake stops the start with one line', async () => {
+  const { port, uri } = await scriptedMetastore();
+  const free = await freePort();
+  const serve = (...args: string[]) =>
+    hmsCache([
+      'serve',
+      '--metastore',
+      uri,
+      '--listen',
+      '127.0.0.1:0',
+      '--admin-listen',
+      '127.0.0.1:0',
+      ...args,
+    ]);
+  expect(await serve('--set', 'cache.max-memory=lots')).toEqual(
+    oneLine('cache.max-memory is "lots"'),
+  );
+  expect(await serve('--config', '/no/such/file')).toEqual(
+    oneLine('cannot read the settings file'),
+  );
+  expect(await serve('--set', 'thrift.tls.key=/no/such/key')).toEqual(
+    oneLine('thrift.tls.key: ENOENT'),
+  );
+  expect(
+    await serve('--metastore', `thrift://127.0.0.1:${free}`, '--admin-listen', `127.0.0.1:${port}`),
+  ).toEqual(oneLine('admin.listen.*in use'));
+  expect(
+    await serve('--metastore', `thrift://localhost:${free}`, '--listen', `0.0.0.0:${free}`),
+  ).toEqual(oneLine('own address'));
+});
+
+test('check fails for a metastore that is down, and for strict without a log', async () => {
+  const hms = await scriptedMetastore();
+  const check = (...args: string[]) => hmsCache(['check', '--metastore', hms.uri, ...args]);
+  expect(await check()).toMatchObject({
+    code: 0,
+    out: expect.stringMatching(/ok +The metastore at .* answers\nwarning .*event log is off/),
+  });
+  expect((await check('--set', 'cache.freshness=strict')).code).toBe(1);
+  await hms.stop();
+  expect(await check()).toMatchObject({
+    code: 1,
+    out: expect.stringMatching(/failed .*ECONNREFUSED/),
+  });
+});
+
+describe('against a running proxy', () => {
+  test('flush takes each scope, and wants --all for everything', async () => {
+    const { admin, cached } = await scenario({ 'admin.token': 'abc' });
+    const flush = (...args: string[]) =>
+      hmsCache(['flush', '--url', admin.url, ...args], { HMS_CACHE_ADMIN_TOKEN: 'abc' });
+    const reads = [hive.getPartitions('db.p', ['k=a']), hive.getPartitions('db.p', ['k=b'])];
+    await cached(...reads);
+    expect(await flush()).toEqual(oneLine('--all'));
+    expect(await flush('db', '--all')).toEqual(oneLine('takes no scope'));
+    expect(await flush('')).toEqual(oneLine('SCHEMA or SCHEMA.TABLE'));
+    expect(await flush('db.p', '--partition', 'x=a')).toEqual(oneLine('not a partition column'));
+    expect(await flush('--all', '--token', 'wrong')).toEqual(oneLine('token is wrong'));
+    expect((await flush('db.p', '--partition', 'k=a')).out).toBe('Flushed 1 entry\n');
+    expect(await cached(...reads)).toEqual([false, true]);
+    expect((await flush('--all')).out).toBe('Flushed 2 entries\n');
+    expect(await flush('db')).toMatchObject({
+      code: 0,
+      err: expect.stringContaining('warning: nothing was cached'),
+    });
+  });
+
+  test('stats and advise print for people and for programs', async () => {
+    const { admin, cached } = await scenario();
+    await cached(hive.getTable('db.t'), hive.getTable('db.t'));
+    const at = ['--admin-listen', admin.url.slice('http://'.length)];
+    expect((await hmsCache(['stats', ...at])).out).toMatch(/\ntable +2 +50\.0% +50\.0% +1\n/);
+    expect(JSON.parse((await hmsCache(['stats', '--json', ...at])).out)).toEqual(
+      await admin.get('/v1/stats'),
+    );
+    expect((await hmsCache(['advise', '--workers', '4', ...at])).out).toContain('With 4 workers');
+    expect(JSON.parse((await hmsCache(['advise', '--json', ...at])).out)).toEqual(
+      await admin.get('/v1/advice'),
+    );
+    expect(await hmsCache(['stats', '--url', `http://127.0.0.1:${await freePort()}`])).toEqual(
+      oneLine('ECONNREFUSED'),
+    );
+  });
+
+  test('stats --watch shows new figures', async () => {
+    const { admin, ok } = await scenario();
+    const watcher = spawn(process.execPath, [
+      COMMAND,
+      'stats',
+      '--watch',
+      '--json',
+      '--url',
+      admin.url,
+    ]);
+    onTestFinished(() => void watcher.kill());
+    const counts = new Set<number>();
+    for await (const line of createInterface(watcher.stdout)) {
+      if (counts.add(JSON.parse(line)['tablestats.requestcount']).size === 2) break;
+      await ok(hive.getTable('db.t'));
+    }
+    expect([...counts]).toEqual([0, 1]);
+  });
+});
+
+describe('signals', () => {
+  async function serving(args: string[] = []) {
+    const hms = await scriptedMetastore();
+    const proxy = await startProxy(hms.uri, {}, { args });
+    onTestFinished(() => proxy.stop());
+    const signal = async (name: NodeJS.Signals, logged: string) => {
+      proxy.daemon.child.kill(name);
+      await eventually(logged, () => proxy.daemon.log().includes(logged));
+    };
+    return { ...proxy, hms, signal, client: await Client.connect(proxy.port) };
+  }
+
+  test('SIGTERM lets a write finish and exits with 0; a second signal forces the end', async () => {
+    for (const forced of [false, true]) {
+      const { hms, client, daemon, signal } = await serving();
+      const gate = hms.gate('create_table');
+      const reply = client.call(hive.createTable('db.n')).then(
+        () => 'answered',
+        () => 'cut off',
+      );
+      await gate.arrived;
+      await signal('SIGTERM', 'Stopping');
+      await (forced ? signal('SIGINT', 'Stopped at once') : gate.open());
+      expect([await reply, await daemon.exited]).toEqual(forced ? ['cut off', 1] : ['answered', 0]);
+    }
+  });
+
+  test('SIGHUP reloads the file, and keeps the old settings if the new ones are bad', async () => {
+    const file = join(temporaryFolder(), 'a.properties');
+    writeFileSync(file, 'admin.token=first-secret');
+    const { admin, client, daemon, signal } = await serving(['--config', file]);
+    const status = async (token: string) =>
+      (await admin.flush({}, { authorization: `Bearer ${token}` })).status;
+    writeFileSync(file, 'admin.token=second-secret\ncache.missing-ttl=soon');
+    await signal('SIGHUP', 'the old ones stay');
+    expect([await status('first-secret'), await status('second-secret')]).toEqual([200, 401]);
+    writeFileSync(
+      file,
+      'admin.token=second-secret\nlog.level=debug\ncluster.valkey-url=valkey://:third-secret@127.0.0.1:1',
+    );
+    await signal('SIGHUP', '"needRestart":["cluster.valkey-url"]');
+    expect([await status('first-secret'), await status('second-secret')]).toEqual([401, 200]);
+    await client.ok(hive.getTable('db.t'));
+    await eventually('the debug line', () => daemon.log().includes('"outcome":"miss"'));
+    expect(daemon.log()).not.toContain('-secret');
+  });
+});

@@ -1,0 +1,66 @@
+import { expect, test } from 'vitest';
+import { SECOND } from '../support/fake-clock.js';
+import * as hive from '../support/hive.js';
+import { scenario } from '../support/scenario.js';
+
+const TABLE = hive.getTable('db.t');
+
+test('a drain fails readiness, accepts for the delay, closes idle clients and lets a write finish', async () => {
+  const { app, hms, admin, clock, connect, begin, ok } = await scenario({ 'shutdown.delay': '2s' });
+  const idle = await connect();
+  const gate = hms.gate('create_table');
+  const write = await begin(hive.createTable('db.n'));
+  await gate.arrived;
+  const drained = app.drain();
+  expect([
+    (await admin.request('/readyz')).status,
+    (await admin.request('/healthz')).status,
+  ]).toEqual([503, 200]);
+  await ok(TABLE);
+  clock.advance(2 * SECOND);
+  await idle.closed;
+  await expect(connect()).rejects.toThrow('ECONNREFUSED');
+  await gate.open();
+  expect([(await write.reply).error, await drained]).toEqual([undefined, true]);
+});
+
+test('a drain waits for a write whose client has gone, up to the deadline', async () => {
+  const { app, hms, clock, begin, admin } = await scenario({ 'shutdown.timeout': '3s' });
+  const gate = hms.gate('create_table');
+  const { client } = await begin(hive.createTable('db.n'));
+  await gate.arrived;
+  client.socket.resetAndDestroy();
+  const drained = app.drain();
+  await admin.request('/readyz');
+  clock.advance(3 * SECOND);
+  expect(await drained).toBe(false);
+});
+
+test('a reload applies TTLs, exclusions and the token to what is cached, and names what needs a restart', async () => {
+  const { reload, cached, clock, admin } = await scenario();
+  const reads = [TABLE, hive.getTable('db.p'), hive.listTables('db')];
+  await cached(...reads);
+  clock.advance(2 * SECOND);
+  expect(
+    reload({
+      'cache.ttl.tablenames': '1s',
+      'cache.exclude': 'db.p',
+      'admin.token': 'new',
+      'cache.max-memory': '1GB',
+    }),
+  ).toEqual({
+    applied: ['cache.exclude', 'cache.ttl.tablenames', 'admin.token'],
+    needRestart: ['cache.max-memory'],
+  });
+  expect(await cached(...reads)).toEqual([true, false, false]);
+  expect((await admin.request('/v1/stats')).status).toBe(401);
+});
+
+test('a TTL of 0s is a live off switch, and nothing from before it comes back', async () => {
+  const { reload, cached, admin } = await scenario();
+  await cached(TABLE);
+  reload({ 'hive.metastore-cache-ttl': '0s' });
+  expect([await cached(TABLE, TABLE), await admin.metric('entries')]).toEqual([[false, false], 0]);
+  reload({});
+  expect(await cached(TABLE, TABLE)).toEqual([false, true]);
+});

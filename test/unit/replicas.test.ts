@@ -1,0 +1,140 @@
+import { expect, test } from 'vitest';
+import { FakeClock, MINUTE, SECOND } from '../support/fake-clock.js';
+import * as hive from '../support/hive.js';
+import { MemoryStream } from '../support/memory-stream.js';
+import { scenario, scriptedMetastore, until } from '../support/scenario.js';
+
+const TABLE = hive.getTable('db.t');
+const OTHER = hive.getTable('db.p');
+const ALTER = hive.alterTable('db.t', hive.table('db.t', { columns: ['new'] }));
+const columns = (reply) => hive.columnsOf(reply[1]);
+
+async function cluster() {
+  const [hms, clock] = [await scriptedMetastore(), new FakeClock()];
+  const valkey = new MemoryStream(clock);
+  const replica = async () => {
+    const link = valkey.link();
+    const run = await scenario({ 'hive.metastore-cache-ttl': '1d' }, { hms, clock, stream: link });
+    const mend = () => (
+      (link.cut = false),
+      until(() => (clock.advance(SECOND), run.parts.replicas!.joined))
+    );
+    return { ...run, link, mend };
+  };
+  const [a, b] = [await replica(), await replica()];
+  for (const each of [a, b]) await each.cached(TABLE, OTHER);
+  return { hms, clock, valkey, replica, a, b };
+}
+
+test('a write or flush on one replica is seen at once by another, which keeps the rest', async () => {
+  const { a, b } = await cluster();
+  await a.ok(ALTER);
+  expect([columns(await b.ok(TABLE)), await b.cached(OTHER)]).toEqual([['new'], [true]]);
+  const partitions = ['k=a', 'k=b'].map((name) => hive.getPartitions('db.p', [name]));
+  await b.cached(...partitions);
+  await a.admin.flush({
+    schema_name: 'db',
+    table_name: 'p',
+    partition_columns: ['k'],
+    partition_values: ['a'],
+  });
+  expect(await b.cached(...partitions)).toEqual([false, true]);
+});
+
+test('during a write no replica stores its scope, not even one that joins meanwhile', async () => {
+  const { hms, a, b, replica } = await cluster();
+  const gate = hms.gate('alter_table', { early: true });
+  const write = await a.begin(ALTER);
+  await gate.arrived;
+  const late = await replica();
+  for (const each of [b, late]) expect(await each.cached(TABLE, TABLE)).toEqual([false, false]);
+  await gate.open();
+  await write.reply;
+  for (const each of [b, late]) expect(await each.cached(TABLE, TABLE)).toEqual([false, true]);
+});
+
+test('a long write stays held elsewhere; if its replica dies, the hold outlasts the quarantine and then ends', async () => {
+  const { hms, clock, a, b } = await cluster();
+  const gate = hms.gate('alter_table', { early: true });
+  await a.begin(ALTER);
+  await gate.arrived;
+  for (let minute = 0; minute < 10; minute++) {
+    clock.advance(MINUTE);
+    expect(await b.cached(TABLE, TABLE)).toEqual([false, false]);
+  }
+  await a.app.close();
+  clock.advance(5 * MINUTE);
+  expect(await b.cached(TABLE, TABLE)).toEqual([false, false]);
+  clock.advance(MINUTE);
+  expect(await b.cached(TABLE, TABLE)).toEqual([false, true]);
+});
+
+test('a replica that is cut off relays, caches nothing and fails flushes; its return flushes all', async () => {
+  const { a, b } = await cluster();
+  a.link.cut = true;
+  expect(await a.cached(OTHER, OTHER)).toEqual([false, false]);
+  await a.ok(ALTER);
+  expect(await a.admin.flush({})).toMatchObject({
+    status: 503,
+    json: { error: expect.stringContaining('other replicas were not flushed') },
+  });
+  expect([await a.admin.metric('cluster_joined'), columns(await b.ok(TABLE))]).toEqual([0, ['a']]);
+  await a.mend();
+  expect([columns(await b.ok(TABLE)), await a.cached(TABLE, TABLE)]).toEqual([
+    ['new'],
+    [false, true],
+  ]);
+});
+
+test('a write whose end could not be announced is released when its replica returns', async () => {
+  const { hms, a, b } = await cluster();
+  hms.once('alter_table', (_, run) => ((a.link.cut = true), run()));
+  await a.ok(ALTER);
+  expect(await b.cached(TABLE, TABLE)).toEqual([false, false]);
+  await a.mend();
+  expect(await b.cached(TABLE, TABLE)).toEqual([false, true]);
+});
+
+test.each<[string, (valkey: MemoryStream) => unknown]>([
+  [
+    'a stream that was trimmed past its place',
+    (valkey) => (valkey.add('{}'), valkey.entries.splice(0, valkey.entries.length - 1)),
+  ],
+  ['a stream that was lost', (valkey) => (valkey.entries = [])],
+  [
+    'a message of another version',
+    (valkey) => valkey.add('{"version":2,"replica":"r","type":"flush","changes":[]}'),
+  ],
+  [
+    'a change of an unknown kind',
+    (valkey) => valkey.add('{"version":1,"replica":"r","type":"flush","changes":[{"kind":"new"}]}'),
+  ],
+])('a replica flushes everything on %s', async (_, upset) => {
+  const { valkey, b } = await cluster();
+  upset(valkey);
+  expect(await b.cached(TABLE, TABLE)).toEqual([false, true]);
+});
+
+test('version 1 of the messages is understood', async () => {
+  const { valkey, b } = await cluster();
+  const write =
+    '"write":"r/1","changes":[{"kind":"tableContents","catalog":"hive","database":"db","table":"t"}]';
+  valkey.add(`{"version":1,"replica":"r","type":"begin","holdMs":1000,${write}}`);
+  expect(await b.cached(TABLE, TABLE, OTHER)).toEqual([false, false, true]);
+  valkey.add(`{"version":1,"replica":"r","type":"end",${write}}`);
+  expect(await b.cached(TABLE, TABLE, OTHER)).toEqual([false, true, true]);
+});
+
+test('a write of very many partitions makes a short message that still covers them', async () => {
+  const { valkey, a, b } = await cluster();
+  const read = hive.getPartitions('db.p', ['k=value4999']);
+  await b.ok(read);
+  await a.ok(
+    hive.addPartitions(
+      'db.p',
+      Array.from({ length: 5000 }, (_, index) => [`value${index}`]),
+    ),
+  );
+  expect(valkey.entries.at(-1)![1].length).toBeLessThan(1000);
+  expect([(await b.ok(read)).length, await b.cached(OTHER)]).toEqual([1, [true]]);
+});
