@@ -9,8 +9,9 @@ export default defineConfig({
           name: 'integration',
           include: ['test/integration/**/*.test.ts'],
           globalSetup: 'test/systems/install-all.ts',
-          // Each file starts servers of its own, which want the whole machine.
-          fileParallelism: false,
+          // Each file starts several JVMs of its own.
+          maxWorkers: 2,
+          sequence: { groupOrder: 1 },
           testTimeout: 600_000,
           hookTimeout: 600_000,
         },

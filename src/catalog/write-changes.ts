@@ -29,12 +29,13 @@ export class WriteChanges {
 
   of(rule: WriteRule, args: Struct): Change[] {
     const { effect } = rule;
-    switch (effect) {
-      case 'everything':
-      case 'roles':
-      case 'privileges':
-      case 'constraints':
-        return [{ kind: effect }];
+    if (
+      effect === 'everything' ||
+      effect === 'roles' ||
+      effect === 'privileges' ||
+      effect === 'constraints'
+    ) {
+      return [{ kind: effect }];
     }
     const mentions = this.#mentions(rule, args);
     const renames = mentions.length > 1;

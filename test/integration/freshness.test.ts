@@ -5,7 +5,7 @@ import { Client } from '../support/client.js';
 import type { Request } from '../support/client.js';
 import { History } from '../support/history.js';
 import * as hive from '../support/hive.js';
-import { HIVE_VERSIONS } from '../systems/install.js';
+import { matrix } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { Metastore } from '../systems/metastore.js';
 import { eventually, run } from '../systems/process.js';
@@ -20,7 +20,7 @@ async function proxyFor(hms: Metastore, settings = {}) {
 const check = (hms: Metastore, ...more: string[]) =>
   run(process.execPath, [COMMAND, 'check', '--metastore', hms.uri, ...more]);
 
-describe.each(HIVE_VERSIONS)('Hive %s with DbNotificationListener', (version) => {
+describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (version) => {
   let hms: Metastore, server: Client;
   beforeAll(async () => {
     hms = await startMetastore({ version, database: 'disk' });

@@ -46,7 +46,10 @@ test.each(['a tarball', 'a git URL'])(
       join(
         folder,
         (
-          await run('npm', ['pack', '--silent', '--pack-destination', folder], { cwd: ROOT, env })
+          await run('npm', ['pack', '--silent', '--ignore-scripts', '--pack-destination', folder], {
+            cwd: ROOT,
+            env,
+          })
         ).trim(),
       );
     await run('npm', ['install', source === 'a tarball' ? await packed() : `git+file://${ROOT}`], {

@@ -31,7 +31,7 @@ const SCRIPT = [
   'DROP DATABASE tour',
 ];
 
-describe.each(matrix('2.3', '4.2'))('Hive %s', (version) => {
+describe.each(matrix('4.2'))('Hive %s', (version) => {
   let hms: Metastore, blind: Proxy, translator: Proxy, proxied: Spark, outside: Spark;
   /** Where an old client goes to bypass the cache. Hive 4 cannot serve it without translation. */
   let outsideUri: string;

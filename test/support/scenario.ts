@@ -73,7 +73,7 @@ export async function scenario(overrides: Record<string, string> = {}, shared: S
     reload: (changes: Record<string, string>) => app.reload(settingsOf({ ...values, ...changes })),
     refreshed: () => until(() => parts.cache.pendingRefreshes === 0),
     /** Which of the reads the proxy answers from memory. Afterwards it has them all. */
-    async cached(...requests: Request[]) {
+    cached: async (...requests: Request[]) => {
       const answers: boolean[] = [];
       for (const request of requests) {
         const before = parts.callTimes.byOutcome.hit.count;
@@ -83,7 +83,7 @@ export async function scenario(overrides: Record<string, string> = {}, shared: S
       return answers;
     },
     /** Sends a call, and resolves once the proxy has begun work on it. */
-    async begin(request: Request, user?: string) {
+    begin: async (request: Request, user?: string) => {
       const client = await connect({ user });
       const { handler } = parts;
       const begun = new Promise<void>((resolve) => {

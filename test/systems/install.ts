@@ -78,7 +78,7 @@ export function installHiveSchemas() {
   });
 }
 
-/** The engines run against one release by default, and against all with MATRIX=full. */
+/** The releases that a test runs against: its slice by default, and all with MATRIX=full. */
 export function matrix(...slice: HiveVersion[]) {
   return process.env.MATRIX === 'full' ? [...HIVE_VERSIONS] : slice;
 }

@@ -24,7 +24,7 @@ async function startWorker(script: string, ...args: string[]) {
   });
   const answers = createInterface(daemon.child.stdio[3] as Readable)[Symbol.asyncIterator]();
   return {
-    async ask(...request: unknown[]) {
+    ask: async (...request: unknown[]) => {
       daemon.child.stdin!.write(`${JSON.stringify(request)}\n`);
       const { done, value } = await answers.next();
       if (done) throw new Error(`${script} ended:\n${daemon.log().slice(-3000)}`);
@@ -32,7 +32,7 @@ async function startWorker(script: string, ...args: string[]) {
       if (error !== undefined) throw new Error(error);
       return result;
     },
-    async stop() {
+    stop: async () => {
       daemon.child.stdin!.end();
       await daemon.exited;
       rmSync(folder, { recursive: true, force: true });

@@ -3,7 +3,8 @@ import type { HiveVersion } from './install.js';
 import { hiveClassPath, testJava } from './metastore.js';
 import { run } from './process.js';
 
-export type FieldType = string | [container: string, ...elements: FieldType[]];
+/** A name, or a container's name followed by its element types. */
+export type FieldType = string | FieldType[];
 export interface Field {
   id: number;
   name: string;

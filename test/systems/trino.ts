@@ -46,7 +46,10 @@ export async function startTrino(catalogs: Record<string, Properties>, { optimiz
   const folder = scratchFolder('trino');
   const port = await freePort();
   for (const path of ['plugin', 'etc/catalog']) mkdirSync(join(folder, path), { recursive: true });
-  for (const plugin of ['hive', 'iceberg', 'delta-lake', 'tpch']) {
+  const connectors = Object.values(catalogs).map((each) =>
+    each['connector.name'].replace('_', '-'),
+  );
+  for (const plugin of new Set(['tpch', ...connectors])) {
     symlinkSync(join(home, 'plugin', plugin), join(folder, 'plugin', plugin));
   }
   for (const [name, properties] of Object.entries({
@@ -67,7 +70,7 @@ export async function startTrino(catalogs: Record<string, Properties>, { optimiz
   writeFileSync(join(folder, 'etc/config.properties'), lines(config));
   const args = [
     ...['-Xmx4g', '-Djdk.attach.allowAttachSelf=true', '-Dconfig=etc/config.properties'],
-    ...(optimize ? [] : ['-XX:TieredStopAtLevel=1']),
+    ...(optimize ? [] : ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms1g']),
     ...['-cp', join(home, 'lib/*'), 'io.trino.server.TrinoServer'],
   ];
   const daemon = new Daemon(join(installed, 'bin/java'), args, join(folder, 'trino.log'), {

@@ -50,7 +50,7 @@ describe('an event drops', () => {
   const PARTITIONS = ['listing', 'a', 'b', 'c'];
   const GZIP = { 7: 'gzip(json-2.0)' };
 
-  test.each<[string, string, unknown, object, string[]]>([
+  test.each<[string, string, unknown, Record<number, string>, string[]]>([
     ['ADD_PARTITION', 'db.p', { partitions: [{ k: 'a' }] }, {}, ['listing', 'a']],
     [
       'ALTER_PARTITIONS',

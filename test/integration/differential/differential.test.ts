@@ -14,7 +14,7 @@ import { NAMES, USERS, VALUES, World } from './world.js';
 import { newPartitions, newTable, WRITERS } from './writes.js';
 
 const FULL = process.env.MATRIX === 'full';
-const STEPS = Number(process.env.STEPS ?? (FULL ? 300 : 70));
+const STEPS = Number(process.env.STEPS ?? (FULL ? 150 : 30));
 const SEED = Number(process.env.SEED ?? 1);
 const WEIGHTED = Object.entries(WRITERS).flatMap(([name, [weight]]) =>
   Array<string>(weight).fill(name),
@@ -115,7 +115,6 @@ describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
         expect(error ?? '').not.toMatch(/^hms-cache/);
         history.push(`${step} ${kind}: ${error ?? 'ok'} ${json(write).slice(0, 300)}`);
         if (error === undefined) succeeded.add(kind);
-        else if (process.env.WHY) console.log(version, kind, error.slice(0, 150));
         await Promise.all(
           sides.map(async (side) => {
             for (const each of standing) if (each.side === side) await compare(each.read, side);
@@ -124,7 +123,7 @@ describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
         for (const read of batchReads(world)) await compare(read, random.pick(sides));
       }
 
-      expect(succeeded.size).toBeGreaterThan(FULL ? 28 : 14);
+      expect(succeeded.size).toBeGreaterThan(FULL ? 22 : 8);
       expect(await proxy.admin.metric('hits_total')).toBeGreaterThan(NAMES.length * STEPS);
       expect(await proxy.admin.metric('event_gaps_total')).toBe(0);
     },

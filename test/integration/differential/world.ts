@@ -19,9 +19,9 @@ export const NAMES = VALUES.map(nameOf);
 /** The few names that one run uses, so that its steps often meet. */
 export class World {
   /** The first is also a pattern that would match the second, if `_` were a wildcard. */
-  readonly databases;
+  readonly databases: string[];
   readonly tables = ['t', 'u'];
-  readonly roles;
+  readonly roles: string[];
 
   constructor(
     readonly version: HiveVersion,

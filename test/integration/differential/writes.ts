@@ -46,7 +46,7 @@ function editTable(edit: (table: Fields, world: World) => Fields, cascade = fals
 function editPartition(build: (partition: Fields, name: string, world: World) => Request): Writer {
   return async (world, name, server) => {
     const { value } = await server.call(hive.allPartitions(name));
-    return value?.length ? build(world.random.pick(value), name, world) : undefined;
+    return value?.length ? build(world.random.pick<Fields>(value), name, world) : undefined;
   };
 }
 

@@ -1,4 +1,5 @@
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hive.metastore.HiveMetaStoreClient;
@@ -21,22 +22,22 @@ public class ClientTour {
     new TableBuilder().setDbName(db).setTableName("t").addCol("a", "int").addPartCol("k", "string")
         .create(client, conf);
     Table table = client.getTable(db, "t");
-    for (String value : List.of("a", "b", "c:d")) {
-      client.add_partitions(List.of(new PartitionBuilder().inTable(table).addValue(value).build(conf)));
+    for (String value : Arrays.asList("a", "b", "c:d")) {
+      client.add_partition(new PartitionBuilder().inTable(table).addValue(value).build(conf));
       look();
     }
 
     table.getSd().addToCols(new FieldSchema("b", "string", null));
     client.alter_table(db, "t", table, true);
     look();
-    Partition partition = client.getPartition(db, "t", List.of("a"));
+    Partition partition = client.getPartition(db, "t", Arrays.asList("a"));
     partition.putToParameters("note", "altered");
-    client.alter_partitions(db, "t", List.of(partition));
+    client.alter_partitions(db, "t", Arrays.asList(partition));
     look();
-    partition.setValues(List.of("z"));
-    client.renamePartition(db, "t", List.of("a"), partition);
+    partition.setValues(Arrays.asList("z"));
+    client.renamePartition(db, "t", Arrays.asList("a"), partition);
     look();
-    client.dropPartition(db, "t", List.of("b"), true);
+    client.dropPartition(db, "t", Arrays.asList("b"), true);
     look();
     Database database = client.getDatabase(db);
     database.putToParameters("note", "altered");
@@ -55,11 +56,11 @@ public class ClientTour {
       List<Object> seen = new ArrayList<>();
       seen.add(client.getDatabase(db).getParameters());
       seen.add(client.getTable(db, "t").getSd().getCols());
-      seen.add(client.getTableObjectsByName(db, List.of("t", "none")).size());
+      seen.add(client.getTableObjectsByName(db, Arrays.asList("t", "none")).size());
       seen.add(client.getFields(db, "t"));
       seen.add(client.listPartitionNames(db, "t", (short) -1));
       seen.add(client.listPartitionsByFilter(db, "t", "k > \"a\"", (short) -1).size());
-      for (Partition each : client.getPartitionsByNames(db, "t", List.of("k=a", "k=b", "k=c%3Ad", "k=z"))) {
+      for (Partition each : client.getPartitionsByNames(db, "t", Arrays.asList("k=a", "k=b", "k=c%3Ad", "k=z"))) {
         seen.add(each.getValues() + " " + each.getSd().getColsSize() + each.getParameters().get("note"));
       }
       System.out.println("saw " + seen);
