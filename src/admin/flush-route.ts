@@ -46,7 +46,9 @@ export function addFlushRoute(
       if (request.url.includes('?'))
         throw badRequest('a query string is not read; send the scope as a JSON body');
       const change = parseFlush(request.body, policy.defaultCatalog, invalidator.columnsOf);
-      const flushed = await invalidator.apply([change], 'flush');
+      const { named, listings } = await invalidator.apply([change], 'flush');
+      // Listings go whatever the name is, so counting them alone would hide a mistyped one.
+      const flushed = named > 0 ? named + listings : 0;
       const announced = (await replicas?.announceFlush([change])) ?? true;
       log.info(
         { scope: change, flushed, client: request.ip, agent: request.headers['user-agent'] },
@@ -59,6 +61,7 @@ export function addFlushRoute(
         );
       }
       if (flushed > 0) return { flushed };
+      const also = listings > 0 ? ', though the listings that could name it were dropped' : '';
       const where = replicas ? ' on this replica (the others were flushed too)' : '';
       const catalog =
         'catalog' in change && change.catalog !== policy.defaultCatalog
@@ -66,7 +69,7 @@ export function addFlushRoute(
           : '';
       return {
         flushed,
-        warning: `nothing was cached in this scope${where}: if you expected entries, check the names${catalog}`,
+        warning: `nothing was cached in this scope${where}${also}: if you expected entries, check the names${catalog}`,
       };
     },
   );

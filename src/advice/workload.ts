@@ -72,8 +72,7 @@ export class Workload {
       .slice(0, limit);
   }
 
-  usageOf(name: TableName): TableUsage | undefined {
-    const key = keyOf(name);
+  usageOf(name: TableName, key = keyOf(name)): TableUsage | undefined {
     let usage = this.#tables.get(key);
     if (!usage && key.length <= MAX_NAME_LENGTH) {
       this.#tables.set(key, (usage = new TableUsage(name, this.#step)));
@@ -81,9 +80,15 @@ export class Workload {
     return usage;
   }
 
-  noteRead(name: TableName, user: string | undefined): void {
-    this.usageOf(name)?.noteRead();
-    if ((user?.length ?? 0) <= MAX_NAME_LENGTH) this.#see(this.#users, user, WORKLOAD_LIMITS.users);
+  /** A function that counts one read. It runs on every hit, so it does as little as it can. */
+  readCounter(name: TableName, user: string | undefined): () => void {
+    const key = keyOf(name);
+    let userSeenInStep = -1;
+    return () => {
+      this.usageOf(name, key)?.noteRead();
+      if (userSeenInStep !== this.#step) this.#see(this.#users, user, WORKLOAD_LIMITS.users);
+      userSeenInStep = this.#step;
+    };
   }
 
   noteTable(name: TableName, facts: TableFacts): void {

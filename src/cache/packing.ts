@@ -11,8 +11,6 @@ export const MAX_PACKED_BYTES = 0xffff;
 
 const MIN_COPY_BYTES = 12;
 const HASH_BITS = 13;
-/** Below this, a loop beats a call into native code. */
-const NATIVE_COPY_BYTES = 48;
 
 export class Template {
   readonly bytes: Buffer;
@@ -110,38 +108,43 @@ export function unpackedSize({ content }: Packed): number {
   return typeof content === 'string' ? numberAt(content, 0) : content.length;
 }
 
-/** Writes the original bytes into `target`, and returns where they end. */
-export function unpackInto({ content, template }: Packed, target: Buffer, at: number): number {
-  if (typeof content !== 'string') {
-    target.set(content, at);
-    return at + content.length;
-  }
+/** `target` must hold the difference's template from `templateAt`. Returns where the bytes end. */
+function restore(content: string, target: Buffer, at: number, templateAt: number): number {
   for (let read = 2; read < content.length; read += 4) {
     const literalEnd = read + 2 + numberAt(content, read);
     for (read += 2; read < literalEnd; read++) target[at++] = content.charCodeAt(read);
-    if (!template) break;
-    const source = template.bytes;
-    let from = numberAt(content, read);
-    const end = from + numberAt(content, read + 2);
-    if (end - from >= NATIVE_COPY_BYTES) at += source.copy(target, at, from, end);
-    else while (from < end) target[at++] = source[from++];
+    const from = templateAt + numberAt(content, read);
+    const size = numberAt(content, read + 2);
+    target.copyWithin(at, from, from + size);
+    at += size;
   }
   return at;
 }
 
 export function unpack(packed: Packed): Buffer {
-  if (typeof packed.content !== 'string') return packed.content;
-  const bytes = Buffer.allocUnsafe(unpackedSize(packed));
-  unpackInto(packed, bytes, 0);
-  return bytes;
+  return typeof packed.content === 'string' ? joinPacked([packed]) : packed.content;
 }
 
 /** Plain parts and packed ones, one after another. */
 export function joinPacked(parts: readonly Packed[]): Buffer {
   let size = 0;
-  for (const part of parts) size += unpackedSize(part);
-  const joined = Buffer.allocUnsafe(size);
+  let spare = 0;
+  for (const part of parts) {
+    size += unpackedSize(part);
+    spare = Math.max(spare, part.template?.bytes.length ?? 0);
+  }
+  // The template goes past the end, because a copy within one buffer is several times cheaper.
+  const joined = Buffer.allocUnsafe(size + spare);
+  let inPlace: Template | undefined;
   let at = 0;
-  for (const part of parts) at = unpackInto(part, joined, at);
-  return joined;
+  for (const { content, template } of parts) {
+    if (template && template !== inPlace) joined.set((inPlace = template).bytes, size);
+    if (typeof content === 'string') {
+      at = restore(content, joined, at, size);
+    } else {
+      joined.set(content, at);
+      at += content.length;
+    }
+  }
+  return joined.subarray(0, size);
 }

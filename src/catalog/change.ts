@@ -22,6 +22,9 @@ export type Change =
    */
   | (TableName & { readonly kind: 'table' | 'tableContents' | 'tableObject' })
   | PartitionsChange
+  /** Drops nothing yet. A `commit` then drops the tables that its transaction took write ids for. */
+  | (TableName & { readonly kind: 'writeIds'; readonly transactions: readonly number[] })
+  | { readonly kind: 'commit'; readonly transactions: readonly number[] }
   /** The partitions that have these values, in columns of any order or a subset of them. */
   | (TableName & PartitionSpec & { readonly kind: 'matchingPartitions' });
 

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Key, Path } from '../cache/types.js';
 import { Type } from '../wire/protocol.js';
 import type { Call } from '../wire/protocol.js';
@@ -19,8 +20,10 @@ import { WholePlan } from './whole-plan.js';
 /** Looking up more keys than this in one go would hold up other clients. */
 const MAX_BATCH_ITEMS = 20_000;
 const MAX_KEY_BYTES = 4 << 20;
+const MAX_NAMES_LENGTH = 1000;
+const MAX_VARIANT_LENGTH = 512;
 const TABLE_OBJECT_TYPE = 3;
-const PLAIN_NAME = /^[\x21-\x7e]+$/;
+const PLAIN_NAME = /^[\x21-\x7e]{1,1000}$/;
 
 export function openRead({ name, body }: Call, rule: ReadRule, defaultCatalog: string): ReadCall {
   const args = new Struct(body);
@@ -42,11 +45,16 @@ export function planRead(
   if (named?.database !== undefined && options.exclusions.covers(named.database, named.table)) {
     return undefined;
   }
+  if (
+    (named?.database?.length ?? 0) + (named?.table?.length ?? 0) + (named?.catalog.length ?? 0) >
+    MAX_NAMES_LENGTH
+  )
+    return undefined;
   const prefix = variantPrefix(call.method, options.shareBetweenUsers ? undefined : user);
   const batch = rule.batch && planBatch(call, prefix, options);
   if (batch) return batch;
   const place = placeOf(call);
-  const variant = prefix + args.bytes.toString('latin1');
+  const variant = shortened(prefix + args.bytes.toString('latin1'));
   return place && new WholePlan(call, { path: place.path, item: place.item, variant });
 }
 
@@ -122,7 +130,12 @@ function planBatch(call: ReadCall, prefix: string, options: ReadOptions): ReadPl
     if (!list || list.names.some((table) => options.exclusions.covers(database, table))) {
       return undefined;
     }
-    return new TableBatch(call, prefix + without(args, [list]), { catalog, database }, list);
+    return new TableBatch(
+      call,
+      shortened(prefix + without(args, [list])),
+      { catalog, database },
+      list,
+    );
   }
 
   const table = tableOf(call);
@@ -135,7 +148,7 @@ function planBatch(call: ReadCall, prefix: string, options: ReadOptions): ReadPl
     if (!partitions) return undefined;
     return new PartitionBatch(
       call,
-      prefix + without(args, [partitions]) + layout,
+      shortened(prefix + without(args, [partitions]) + layout),
       table,
       partitions,
     );
@@ -145,7 +158,9 @@ function planBatch(call: ReadCall, prefix: string, options: ReadOptions): ReadPl
   if (!columns || columns.names.length * (partitions?.ids.length ?? 1) > MAX_BATCH_ITEMS) {
     return undefined;
   }
-  const variant = prefix + without(args, partitions ? [columns, partitions] : [columns]) + layout;
+  const variant = shortened(
+    prefix + without(args, partitions ? [columns, partitions] : [columns]) + layout,
+  );
   const keepAbsent = options.cacheMissingStatistics;
   return new StatisticsBatch(call, variant, { table, columns, partitions, keepAbsent });
 }
@@ -178,6 +193,12 @@ function partitionList(subject: Struct, id: number): PartitionList | undefined {
   const list = nameList(subject, id);
   const canonical = list && canonicalIds(list.names);
   return list && canonical && { ...list, ...canonical };
+}
+
+/** Every item of a batch carries its variant, and V8 hashes a very long string by its length alone. */
+function shortened(variant: string): string {
+  if (variant.length <= MAX_VARIANT_LENGTH) return variant;
+  return `#${createHash('sha256').update(variant).digest('base64')}`;
 }
 
 /** The argument bytes other than the lists of names. */

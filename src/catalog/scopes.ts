@@ -33,14 +33,18 @@ export function tablePath({ catalog, database, table }: TableName, section?: Sec
   return ['data', catalog, database, 'tables', table, section];
 }
 
+/** A `related` scope holds listings that could show the changed object. */
+export type ChangeScope = Scope & { readonly related?: boolean };
+
 const whole = (...paths: Path[]): Scope[] => paths.map((path) => ({ path }));
+const related = (...paths: Path[]): ChangeScope[] => paths.map((path) => ({ path, related: true }));
 const roots = (...names: string[]): Scope[] => names.map((name) => ({ path: [name] }));
 
 /** A table's partition columns, if the cache has seen them. */
 export type ColumnsOf = (table: TableName) => readonly string[] | undefined;
 
 /** For `matchingPartitions`, only what is dropped whichever partitions match. */
-export function scopesOf(change: Change, columnsOf: ColumnsOf): Scope[] {
+export function scopesOf(change: Change, columnsOf: ColumnsOf): ChangeScope[] {
   switch (change.kind) {
     case 'everything':
       return whole([]);
@@ -59,32 +63,35 @@ export function scopesOf(change: Change, columnsOf: ColumnsOf): Scope[] {
     case 'functions':
       return whole(databasePath(change, 'functions'), ['allFunctions']);
     case 'table':
-      return [...tableContents(change), ...whole(databasePath(change, 'tableNames'))];
+      return [...tableContents(change), ...related(databasePath(change, 'tableNames'))];
     case 'tableContents':
       return tableContents(change);
     case 'tableObject':
       return [
         ...whole(tablePath(change, 'table'), tablePath(change, 'tableStatistics')),
-        ...whole(databasePath(change, 'tableDetails'), TABLE_LISTS),
+        ...related(databasePath(change, 'tableDetails'), TABLE_LISTS),
       ];
     case 'partitions':
       return partitions(change, certainIds(change, columnsOf));
     case 'matchingPartitions':
       return partitions(change, []);
+    case 'writeIds':
+    case 'commit':
+      return [];
   }
 }
 
 function allIn(names: Path): Scope[] {
   return [
     ...['data', 'privileges', 'constraints'].map((root) => ({ path: [root, ...names] })),
-    ...roots('databaseLists', 'tableLists', 'allFunctions', 'otherPrivileges', 'foreignKeys'),
+    ...related(['databaseLists'], TABLE_LISTS, ['allFunctions'], OTHER_PRIVILEGES, ['foreignKeys']),
   ];
 }
 
 function tableContents(name: TableName): Scope[] {
   return [
     ...whole(tablePath(name), tablePath(name, 'privileges'), tablePath(name, 'constraints')),
-    ...whole(databasePath(name, 'tableDetails'), TABLE_LISTS, OTHER_PRIVILEGES, ['foreignKeys']),
+    ...related(databasePath(name, 'tableDetails'), TABLE_LISTS, OTHER_PRIVILEGES, ['foreignKeys']),
   ];
 }
 
@@ -92,7 +99,7 @@ function partitions(name: TableName, items: readonly string[] | undefined): Scop
   return [
     { path: tablePath(name, 'partitions'), items },
     { path: tablePath(name, 'partitionStatistics'), items },
-    ...whole(tablePath(name, 'partitionLists'), OTHER_PRIVILEGES),
+    ...related(tablePath(name, 'partitionLists'), OTHER_PRIVILEGES),
   ];
 }
 

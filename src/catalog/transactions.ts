@@ -5,16 +5,21 @@ const MAX_BYTES = 8 << 20;
 
 /** The tables that recent transactions took write ids for. A commit carries only its id. */
 export class Transactions {
-  readonly #changes = new LRUCache<number, readonly Change[]>({
+  readonly #tables = new LRUCache<number, readonly Change[]>({
     maxSize: MAX_BYTES,
     sizeCalculation: (changes) => 200 + JSON.stringify(changes).length,
   });
 
-  add(id: number, changes: readonly Change[]): void {
-    this.#changes.set(id, [...this.of(id), ...changes]);
-  }
-
-  of(id: number): readonly Change[] {
-    return this.#changes.get(id) ?? [];
+  /** Notes write ids, and puts a commit's tables in its place. Other changes stay as they are. */
+  resolve(change: Change): readonly Change[] {
+    if (change.kind === 'commit')
+      return change.transactions.flatMap((id) => this.#tables.get(id) ?? []);
+    if (change.kind !== 'writeIds') return [change];
+    const { catalog, database, table, transactions } = change;
+    for (const id of transactions) {
+      const earlier = this.#tables.get(id) ?? [];
+      this.#tables.set(id, [...earlier, { kind: 'tableContents', catalog, database, table }]);
+    }
+    return [];
   }
 }

@@ -48,7 +48,7 @@ export class WholePlan implements ReadPlan {
     }
     // Privileges on partitions change with any grant or role, which no partition's scope covers.
     const privileged = shows?.object === 'partition' && object?.field(PARTITION.privileges);
-    return { bytes, state: privileged ? 'unstored' : 'found' };
+    return { bytes, state: privileged ? 'private' : 'found' };
   }
 
   #gone(): Scope[] {

@@ -8,7 +8,6 @@ import type { PartitionSpec } from './partition-names.js';
 import type { Effect, Target, WriteRule } from './rules.js';
 import { namesIn, textListsAt } from './targets.js';
 import type { Named } from './targets.js';
-import type { Transactions } from './transactions.js';
 
 /** One object that a write names, with the partitions that it names in it. */
 interface Mention extends Named {
@@ -20,11 +19,9 @@ const SHARED_READ_LOCK = 1;
 /** Works out what each write changes. A name that cannot be read widens the change. */
 export class WriteChanges {
   readonly #defaultCatalog: string;
-  readonly #transactions: Transactions;
 
-  constructor(defaultCatalog: string, transactions: Transactions) {
+  constructor(defaultCatalog: string) {
     this.#defaultCatalog = defaultCatalog;
-    this.#transactions = transactions;
   }
 
   of(rule: WriteRule, args: Struct): Change[] {
@@ -41,12 +38,13 @@ export class WriteChanges {
     const renames = mentions.length > 1;
     const changes = mentions.flatMap((mention) => changeTo(mention, effect, renames));
 
-    if (effect === 'allocateWriteIds') {
-      for (const id of transactionIds(args, '1.3[]')) this.#transactions.add(id, changes);
-      return [];
-    }
-    if (effect !== 'commit') return changes;
-    return [...changes, ...transactionIds(args, '1.1').flatMap((id) => this.#transactions.of(id))];
+    if (effect === 'commit')
+      return [...changes, { kind: 'commit', transactions: transactionIds(args, '1.1') }];
+    if (effect !== 'allocateWriteIds') return changes;
+    const transactions = transactionIds(args, '1.3[]');
+    return changes.flatMap((change) =>
+      'table' in change ? { ...change, kind: 'writeIds', transactions } : [],
+    );
   }
 
   /** The object that the write acts on. */

@@ -5,7 +5,6 @@ import type { Change } from '../catalog/change.js';
 import { normalize } from '../catalog/names.js';
 import type { TableName } from '../catalog/names.js';
 import type { PartitionSpec } from '../catalog/partition-names.js';
-import type { Transactions } from '../catalog/transactions.js';
 
 export interface LogEvent {
   readonly type?: string | null;
@@ -18,7 +17,6 @@ export interface LogEvent {
 
 export interface EventOptions {
   readonly defaultCatalog: string;
-  readonly transactions: Transactions;
   /** Whether an unreadable ALTER_TABLE is taken for a rename from anywhere in its catalog. */
   readonly strict: boolean;
 }
@@ -40,8 +38,7 @@ export async function changesOf(
 
   if (type === 'OPEN_TXN' || type === 'ABORT_TXN') return [];
   if (type === 'COMMIT_TXN') {
-    const id = member(await readBody(event), 'txnid');
-    return typeof id === 'number' ? options.transactions.of(id) : [];
+    return [{ kind: 'commit', transactions: numbers([member(await readBody(event), 'txnid')]) }];
   }
   if (CONSTRAINT_EVENT.test(type)) return [{ kind: 'constraints' }];
   if (!database) return event.catalog ? [{ kind: 'catalog', catalog }] : [];
@@ -84,11 +81,13 @@ export async function changesOf(
       return [spec ? partitionsChange(name, [spec]) : { kind: 'tableContents', ...name }];
     }
     case 'ALLOC_WRITE_ID_EVENT':
-      for (const id of list(member(await readBody(event), 'txnIdList'))) {
-        if (typeof id === 'number')
-          options.transactions.add(id, [{ kind: 'tableContents', ...name }]);
-      }
-      return [];
+      return [
+        {
+          kind: 'writeIds',
+          ...name,
+          transactions: numbers(member(await readBody(event), 'txnIdList')),
+        },
+      ];
     default:
       return [{ kind: 'table', ...name }];
   }
@@ -130,6 +129,10 @@ function member(value: unknown, name: string): unknown {
 
 function list(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
+}
+
+function numbers(value: unknown): number[] {
+  return list(value).filter((each) => typeof each === 'number');
 }
 
 function texts(value: unknown): string[] | undefined {

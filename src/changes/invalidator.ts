@@ -5,15 +5,20 @@ import type { TableName } from '../catalog/names.js';
 import { partitionId } from '../catalog/partition-names.js';
 import type { PartitionSpec } from '../catalog/partition-names.js';
 import { scopesOf, tablePath } from '../catalog/scopes.js';
+import { Transactions } from '../catalog/transactions.js';
 import type { Reply } from '../wire/protocol.js';
 
 export type Source = 'write' | 'flush' | 'event' | 'replica' | 'reset';
+
+/** Entries of the objects that were named, and listings that go whatever the names are. */
+export type Dropped = Record<'named' | 'listings', number>;
 
 /** The one way in which writes, flushes, events and other replicas reach the cache. */
 export class Invalidator {
   readonly changes: Record<Source, number> = { write: 0, flush: 0, event: 0, replica: 0, reset: 0 };
   readonly dropped: Record<Source, number> = { ...this.changes };
   readonly #cache: Cache<Reply>;
+  readonly #transactions = new Transactions();
   readonly #onChange: (change: Change, source: Source) => void;
 
   constructor(cache: Cache<Reply>, onChange: (change: Change, source: Source) => void) {
@@ -26,19 +31,23 @@ export class Invalidator {
     this.#cache.noteAt(tablePath(table, 'table')) ??
     this.#cache.noteAt(tablePath(table, 'partitionStatistics'));
 
-  /** Resolves with the number of entries dropped. Only `matchingPartitions` has to wait. */
-  async apply(changes: readonly Change[], source: Source): Promise<number> {
-    let dropped = 0;
+  /** Only `matchingPartitions` has to wait. */
+  async apply(given: readonly Change[], source: Source): Promise<Dropped> {
+    const changes = given.flatMap((change) => this.#transactions.resolve(change));
+    const dropped = { named: 0, listings: 0 };
     for (const change of changes) {
-      dropped += this.#cache.invalidate(scopesOf(change, this.columnsOf));
-      if (change.kind === 'matchingPartitions') dropped += await this.#dropMatching(change);
+      for (const scope of scopesOf(change, this.columnsOf)) {
+        dropped[scope.related ? 'listings' : 'named'] += this.#cache.invalidate([scope]);
+      }
+      if (change.kind === 'matchingPartitions') dropped.named += await this.#dropMatching(change);
     }
-    this.#count(changes, source, dropped);
+    this.#count(changes, source, dropped.named + dropped.listings);
     return dropped;
   }
 
   /** For the time of a write. The returned function ends the hold and invalidates again. */
-  hold(changes: readonly Change[], source: Source): () => void {
+  hold(given: readonly Change[], source: Source): () => void {
+    const changes = given.flatMap((change) => this.#transactions.resolve(change));
     const scopes = (): Scope[] => changes.flatMap((change) => scopesOf(change, this.columnsOf));
     const { dropped, release } = this.#cache.hold(scopes());
     this.#count(changes, source, dropped);

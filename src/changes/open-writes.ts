@@ -31,6 +31,8 @@ export class OpenWrites {
   }
 
   async begin(changes: readonly Change[]): Promise<OpenWrite> {
+    // Another replica may have relayed the transaction's write ids.
+    if (changes.some(({ kind }) => kind === 'commit')) await this.#replicas?.catchUp();
     const release = this.#invalidator.hold(changes, 'write');
     const announceEnd =
       changes.length > 0 ? await this.#replicas?.announceWrite(changes) : undefined;

@@ -53,6 +53,8 @@ const NAMES_OF: Record<Change['kind'], readonly string[]> = {
   tableObject: TABLE_FIELDS,
   partitions: TABLE_FIELDS,
   matchingPartitions: TABLE_FIELDS,
+  writeIds: TABLE_FIELDS,
+  commit: [],
 };
 
 const isText = (value: unknown): value is string => typeof value === 'string';
@@ -64,6 +66,8 @@ function isChange(change: Fields): boolean {
   const { kind, ids = [], columns = [], values = [] } = change;
   if (!isText(kind) || !Object.hasOwn(NAMES_OF, kind)) return false;
   if (kind === 'matchingPartitions' && !(change.columns && change.values)) return false;
+  if ((kind === 'writeIds' || kind === 'commit') && !listOf(change.transactions, Number.isFinite))
+    return false;
   const named = NAMES_OF[kind as Change['kind']].every((field) => isText(change[field]));
   return named && [ids, columns, values].every((list) => listOf(list, isText));
 }

@@ -139,6 +139,8 @@ export class Replicas implements ChangeSource {
 
   /** Has every replica flush, and learns from the stream's past which writes are still open. */
   async #join(): Promise<void> {
+    // Writes wait for their announcements once it is joining, so Valkey must first show life.
+    await this.#stream.readFrom(undefined, 1);
     this.#state = 'joining';
     const [replica, holdMs, open] = [this.#id, this.#holdMs, [...this.#open]];
     const own = await this.#stream.append(

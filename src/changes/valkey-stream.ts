@@ -26,6 +26,7 @@ export class ValkeyStream implements SharedStream {
     // A command that waits for a connection, or is sent again, would arrive out of order.
     this.#client = new Valkey(url.replace(/^valkey/, 'redis'), {
       lazyConnect: true,
+      enableReadyCheck: false,
       enableOfflineQueue: false,
       autoResendUnfulfilledCommands: false,
       retryStrategy: () => null,

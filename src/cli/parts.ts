@@ -1,7 +1,6 @@
 import type { Logger } from 'pino';
 import { Workload } from '../advice/workload.js';
 import { Cache } from '../cache/cache.js';
-import { Transactions } from '../catalog/transactions.js';
 import { WriteChanges } from '../catalog/write-changes.js';
 import { EventLog } from '../changes/event-log.js';
 import { Invalidator } from '../changes/invalidator.js';
@@ -98,9 +97,8 @@ export function createParts(settings: Settings, surroundings: Surroundings): Par
   const invalidator = new Invalidator(cache, (change, source) => {
     if (source !== 'flush' && source !== 'reset') workload.noteChange(change);
   });
-  const transactions = new Transactions();
   const pollInterval = settings['events.poll-interval'];
-  const logOptions = { clock, pollInterval, user: username, defaultCatalog, transactions, strict };
+  const logOptions = { clock, pollInterval, user: username, defaultCatalog, strict };
   const eventLog =
     freshness === 'ttl'
       ? undefined
@@ -114,7 +112,7 @@ export function createParts(settings: Settings, surroundings: Surroundings): Par
     cache,
     policy,
     upstream,
-    writeChanges: new WriteChanges(defaultCatalog, transactions),
+    writeChanges: new WriteChanges(defaultCatalog),
     openWrites,
     guard: new UndoGuard(cache, clock, defaultCatalog),
     sources: [strict ? eventLog : undefined, replicas].filter((source) => source !== undefined),

@@ -31,6 +31,8 @@ function createLog(settings: Settings): Logger {
 export async function serve(options: SettingOptions): Promise<void> {
   const { settings, warnings } = settingsFrom(options);
   const log = createLog(settings);
+  // With Node's 8 kB, every sixth small reply would allocate a new pool.
+  Buffer.poolSize = 256 << 10;
   const onValid = (): void => {
     for (const warning of [...warnings, ...heapWarning(settings)]) log.warn(warning);
   };

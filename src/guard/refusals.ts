@@ -7,7 +7,8 @@ import type { Facts } from './facts.js';
 /** How one object of a write would undo a change. */
 export interface Conflict {
   readonly id: string;
-  readonly undone: readonly string[];
+  /** Each fact that it would put back, with the value that the metastore holds. */
+  readonly undone: ReadonlyMap<string, string | undefined>;
   readonly sent: Facts;
   /** The write brings counts that no known version has, as the write of an INSERT does. */
   readonly bringsCounts: boolean;
@@ -15,11 +16,11 @@ export interface Conflict {
 
 interface Refusal {
   readonly at: number;
-  readonly byId: Map<string, { readonly digest: string; readonly undone: number }>;
+  readonly byId: Map<string, { readonly digest: string; readonly undone: readonly string[] }>;
   readAgain: boolean;
 }
 
-const MAX_REFUSED_OBJECTS = 100_000;
+const MAX_REFUSED_FACTS = 100_000;
 
 /**
  * A deliberate change back looks just like a stale one, so it is refused once. It passes when the
@@ -28,8 +29,9 @@ const MAX_REFUSED_OBJECTS = 100_000;
 export class Refusals {
   readonly #clock: Clock;
   readonly #recent = new LRUCache<string, Refusal>({
-    maxSize: MAX_REFUSED_OBJECTS,
-    sizeCalculation: ({ byId }) => byId.size,
+    maxSize: MAX_REFUSED_FACTS,
+    sizeCalculation: ({ byId }) =>
+      [...byId.values()].reduce((sum, { undone }) => sum + undone.length, 0),
   });
 
   constructor(clock: Clock) {
@@ -43,7 +45,10 @@ export class Refusals {
 
   add(key: string, conflicts: readonly Conflict[]): void {
     const entries = conflicts.map(({ id, sent, undone }) => {
-      return [id, { digest: digestOf(sent), undone: undone.length }] as const;
+      return [
+        id,
+        { digest: digestOf([...sent].sort()), undone: [...undone].map(digestOf) },
+      ] as const;
     });
     this.#recent.set(key, { at: this.#clock.now(), byId: new Map(entries), readAgain: false });
   }
@@ -67,8 +72,10 @@ export class Refusals {
       const refused = refusal.byId.get(id);
       // Two INSERTs built on one stale copy send the same facts. The second is no repeat.
       if (!refused || bringsCounts) return false;
+      // An outside change that the refusal did not name is news to the client.
+      if (![...undone].every((fact) => refused.undone.includes(digestOf(fact)))) return false;
       // Undoing less than before shows that the write was built anew.
-      return refused.digest === digestOf(sent) || undone.length < refused.undone;
+      return refused.digest === digestOf([...sent].sort()) || undone.size < refused.undone.length;
     });
   }
 
@@ -79,8 +86,6 @@ export class Refusals {
   }
 }
 
-function digestOf(facts: Facts): string {
-  return createHash('sha256')
-    .update(JSON.stringify([...facts].sort()))
-    .digest('base64');
+function digestOf(value: unknown): string {
+  return createHash('sha256').update(JSON.stringify(value)).digest('base64');
 }

@@ -22,19 +22,23 @@ export type Owner =
 /** A copy of an object that the proxy served in the last minute. */
 export interface Copy {
   readonly object: Struct;
-  /** Whether a write through the proxy, and not one made elsewhere, has changed the fact since. */
-  changedHere(fact: string): boolean;
+  /** Whether a write through the proxy, and not one made elsewhere, has since given it this value. */
+  wasSetHere(fact: string, value: string | undefined): boolean;
 }
+
+/** Facts, and the values that a write gave them. */
+export type Edits = readonly (readonly [fact: string, value: string | undefined])[];
 
 /** The id of a database or table, and what stands for all partitions of one. */
 export const WHOLE = '';
-const EVERY_FACT = '*';
+const REMOVED = '*';
+const REMOVAL: Edits = [[REMOVED, undefined]];
 const INDEX_STRIDE = 1000;
 
 /** Finds an object's copies in the cache's history. What it notes on them goes when they go. */
 export class ServedVersions {
   readonly #cache: Cache<Reply>;
-  readonly #changedHere = new WeakMap<Served, Map<string, Set<string>>>();
+  readonly #changedHere = new WeakMap<Served, Map<string, Map<string, string | undefined>>>();
   readonly #offsets = new WeakMap<Served, Promise<Map<string, number>>>();
 
   constructor(cache: Cache<Reply>) {
@@ -52,13 +56,15 @@ export class ServedVersions {
       for (const id of offsets.size < ids.size ? offsets.keys() : ids) {
         const offset = offsets.get(id);
         if (offset === undefined || !ids.has(id)) continue;
-        const changedHere = (fact: string): boolean =>
+        const wasSetHere = (fact: string, value: string | undefined): boolean =>
           [id, WHOLE].some((each) => {
             const facts = this.#changedHere.get(served)?.get(each);
-            return facts !== undefined && (facts.has(fact) || facts.has(EVERY_FACT));
+            return (
+              !!facts && (facts.has(REMOVED) || (facts.has(fact) && facts.get(fact) === value))
+            );
           });
         const list = copies.get(id) ?? [];
-        list.push({ object: new Struct(bytes, offset), changedHere });
+        list.push({ object: new Struct(bytes, offset), wasSetHere });
         copies.set(id, list);
       }
     }
@@ -66,7 +72,7 @@ export class ServedVersions {
   }
 
   /** The facts that a write through the proxy changed, by id. */
-  noteChanged(owner: Owner, factsById: ReadonlyMap<string, readonly string[]>): void {
+  noteChanged(owner: Owner, factsById: ReadonlyMap<string, Edits>): void {
     if (factsById.size === 0) return;
     for (const served of this.#servedOf(owner)) {
       const ids = served.item === WHOLE ? factsById.keys() : [served.item, WHOLE];
@@ -76,11 +82,11 @@ export class ServedVersions {
 
   /** Whatever takes the place of a dropped or renamed object owes nothing to its old copies. */
   noteRemoved(change: Change): void {
-    const all = (ids: readonly string[]): Map<string, string[]> =>
-      new Map(ids.map((id) => [id, [EVERY_FACT]]));
+    const all = (ids: readonly string[]): Map<string, Edits> =>
+      new Map(ids.map((id) => [id, REMOVAL]));
     if (change.kind === 'database') {
       const copies = this.#cache.servedUnder(['data', change.catalog, change.database]);
-      for (const served of copies) this.#note(served, WHOLE, [EVERY_FACT]);
+      for (const served of copies) this.#note(served, WHOLE, REMOVAL);
     } else if (change.kind === 'table') {
       this.noteChanged({ ...change, kind: 'table' }, all([WHOLE]));
       this.noteChanged({ ...change, kind: 'partition' }, all([WHOLE]));
@@ -89,10 +95,11 @@ export class ServedVersions {
     }
   }
 
-  #note(served: Served, id: string, facts: readonly string[]): void {
+  #note(served: Served, id: string, facts: Edits): void {
     if (facts.length === 0) return;
-    const byId = this.#changedHere.get(served) ?? new Map<string, Set<string>>();
-    byId.set(id, new Set([...(byId.get(id) ?? []), ...facts]));
+    const byId =
+      this.#changedHere.get(served) ?? new Map<string, Map<string, string | undefined>>();
+    byId.set(id, new Map([...(byId.get(id) ?? []), ...facts]));
     this.#changedHere.set(served, byId);
   }
 

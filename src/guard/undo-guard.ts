@@ -17,7 +17,7 @@ import type { Version } from './facts.js';
 import { Refusals } from './refusals.js';
 import type { Conflict } from './refusals.js';
 import { ServedVersions, WHOLE } from './served-versions.js';
-import type { Copy, Owner } from './served-versions.js';
+import type { Copy, Edits, Owner } from './served-versions.js';
 
 export interface Write {
   readonly rule: WriteRule;
@@ -73,7 +73,7 @@ export class UndoGuard {
   async check(write: Write, exchange: Exchange): Promise<Verdict> {
     const { guard: shape } = write.rule;
     const owner = shape && ownerOf(shape.object, write.subject);
-    const changed = new Map<string, string[]>();
+    const changed = new Map<string, Edits>();
     const passed = { onSuccess: () => this.#noteSuccess(write, owner, changed) };
     if (!shape || !owner) return passed;
 
@@ -87,9 +87,13 @@ export class UndoGuard {
       const current = versionOf(owner.kind, held);
       const sent = object && versionOf(owner.kind, object);
       const conflict = conflictOf(owner.kind, copies, current, sent);
-      if (conflict.undone.length > 0) conflicts.push({ id, ...conflict });
+      if (conflict.undone.size > 0) conflicts.push({ id, ...conflict });
       const edits = sent ? differences(current.facts, sent.facts) : [];
-      if (edits.length > 0) changed.set(id, edits);
+      if (edits.length > 0)
+        changed.set(
+          id,
+          edits.map((fact) => [fact, sent?.facts.get(fact)]),
+        );
     }
 
     const key = keyOf(owner, write.user);
@@ -104,7 +108,7 @@ export class UndoGuard {
   async #noteSuccess(
     { rule, changes }: Write,
     owner: Owner | undefined,
-    changed: Map<string, string[]>,
+    changed: Map<string, Edits>,
   ): Promise<void> {
     const renamesTable = rule.effect === 'alterTable' && changes[0]?.kind === 'table';
     if (rule.removes || renamesTable) {
@@ -114,7 +118,7 @@ export class UndoGuard {
       this.#served.noteChanged(owner, changed);
       if (owner.kind !== 'table') return;
       // A change of columns may have cascaded to the partitions.
-      const columns = changed.get(WHOLE)?.filter(isColumnFact) ?? [];
+      const columns = changed.get(WHOLE)?.filter(([fact]) => isColumnFact(fact)) ?? [];
       if (columns.length === 0) return;
       this.#served.noteChanged({ ...owner, kind: 'partition' }, new Map([[WHOLE, columns]]));
     }
@@ -150,7 +154,7 @@ function conflictOf(
   current: Version,
   sent: Version | undefined,
 ): Omit<Conflict, 'id'> {
-  const undone = new Set<string>();
+  const undone = new Map<string, string | undefined>();
   const known = [current];
   for (const copy of copies) {
     const served = versionOf(kind, copy.object);
@@ -158,24 +162,26 @@ function conflictOf(
     // Hive 4 lets a client read and send partitions without their columns.
     const bare = kind === 'partition' && ![...served.facts.keys()].some(isColumnFact);
     for (const fact of differences(served.facts, current.facts)) {
-      if (copy.changedHere(fact) || (bare && isColumnFact(fact))) continue;
+      const held = current.facts.get(fact);
+      if (copy.wasSetHere(fact, held) || (bare && isColumnFact(fact))) continue;
       const putsBack = sent ? sent.facts.get(fact) === served.facts.get(fact) : fact === LOCATION;
-      if (putsBack) undone.add(fact);
+      if (putsBack) undone.set(fact, held);
     }
   }
   const bringsCounts = [...(sent?.counts ?? [])].some(([name, value]) =>
     known.every(({ counts }) => counts.get(name) !== value),
   );
-  return { undone: [...undone], sent: sent?.facts ?? current.facts, bringsCounts };
+  return { undone, sent: sent?.facts ?? current.facts, bringsCounts };
 }
 
 function describe(owner: Owner, shape: GuardShape, { id, undone }: Conflict): Refused {
   const name = displayName(owner);
   const object =
     owner.kind === 'partition' ? `partition (${id}) of ${name}` : `${owner.kind} ${name}`;
-  const more = undone.length - NAMED_DIFFERENCES;
+  const more = undone.size - NAMED_DIFFERENCES;
   const listed =
-    undone.slice(0, NAMED_DIFFERENCES).join(', ') + (more > 0 ? ` and ${more} more` : '');
+    [...undone.keys()].slice(0, NAMED_DIFFERENCES).join(', ') +
+    (more > 0 ? ` and ${more} more` : '');
   const harm = shape.sends
     ? 'this write would undo that change'
     : 'the drop may delete the wrong files';

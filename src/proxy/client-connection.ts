@@ -46,6 +46,8 @@ export class ClientConnection implements Session {
   readonly #calls: Received[] = [];
   #buffered = 0;
   #busy = false;
+  /** A large reply is going out in slices. */
+  #sending = false;
   /** No more calls will be taken. Those already here are answered first. */
   #ending = false;
   #farewell: Buffer | undefined;
@@ -72,6 +74,11 @@ export class ClientConnection implements Session {
   get peer(): string {
     const { remoteAddress, remotePort } = this.#socket;
     return (this.#peer ??= remoteAddress ? `${remoteAddress}:${remotePort}` : 'gone');
+  }
+
+  /** Has TCP find out if the client has vanished. */
+  keepAlive(idleMs: number): void {
+    this.#socket.setKeepAlive(true, idleMs);
   }
 
   endWhenIdle(): void {
@@ -121,6 +128,7 @@ export class ClientConnection implements Session {
 
     if (this.#calls.length >= this.#host.limits.maxPipelinedCalls) socket.pause();
     else if (socket.isPaused()) socket.resume();
+    if (this.#sending) this.#expectProgress('not_reading');
     if (this.#busy) return;
 
     const { midMessage } = this.#reader;
@@ -139,7 +147,7 @@ export class ClientConnection implements Session {
       if (!pending) return;
       this.#busy = true;
       void pending.catch(crash).then(() => {
-        this.#busy = false;
+        this.#busy = this.#sending = false;
         this.#work();
       });
     } catch (error) {
@@ -166,6 +174,7 @@ export class ClientConnection implements Session {
       sending = writeMessage(this.#socket, message, this.#reader.framed, () =>
         this.#expectProgress('not_reading'),
       );
+      this.#sending = sending !== undefined;
       if (sending) this.#expectProgress('not_reading');
     }
     this.#hold(-Math.min(call.body.length + name.length + 12, this.#buffered));

@@ -5,6 +5,7 @@ import type { ReadOptions } from '../catalog/read-plan.js';
 import { CACHE_NAMES } from '../catalog/rules.js';
 import type { CacheName } from '../catalog/rules.js';
 import type { Settings } from '../config/settings.js';
+import { PreparedReads } from './prepared-reads.js';
 
 const STATISTICS: readonly CacheName[] = ['tablecolumnstatistics', 'partitionstatistics'];
 const PARTITIONS: readonly CacheName[] = ['partition', 'partitionfilter', 'partitionstatistics'];
@@ -20,6 +21,7 @@ export class ReadPolicy implements ReadOptions {
   readonly strict: boolean;
   readonly maxReplyBytes: number;
   readonly cacheMissingStatistics: boolean;
+  readonly prepared = new PreparedReads();
   exclusions = new Exclusions([]);
 
   constructor(settings: Settings) {
@@ -34,6 +36,7 @@ export class ReadPolicy implements ReadOptions {
   }
 
   update(settings: Settings): void {
+    this.prepared.clear();
     this.exclusions = new Exclusions(settings['cache.exclude'] ?? []);
     for (const name of CACHE_NAMES) this.regions[name].lifetimes = lifetimesOf(name, settings);
   }

@@ -22,6 +22,7 @@ import { isSuccess } from '../wire/result.js';
 import { wrap } from '../wire/splice.js';
 import { Struct } from '../wire/struct.js';
 import type { Outcome, Response } from './outcome.js';
+import type { PreparedRead } from './prepared-reads.js';
 import type { ReadPolicy } from './read-policy.js';
 import type { Session } from './session.js';
 import type { WorkloadObserver } from './workload-observer.js';
@@ -41,6 +42,8 @@ export interface HandlerParts {
   readonly log: Logger;
   readonly warnings: ThrottledLog;
 }
+
+const MAX_USER_LENGTH = 1000;
 
 type Answer = Response | Promise<Response>;
 
@@ -68,33 +71,43 @@ export class RequestHandler {
   }
 
   #read(call: Call, rule: ReadRule, session: Session, now: number): Answer {
-    const { policy, guard, observer, sources, clock } = this.#parts;
-    const read = openRead(call, rule, policy.defaultCatalog);
-    guard.noteRead(read, session.user);
-    observer?.onRead(read, session.user);
+    const { policy, guard, sources, clock } = this.#parts;
+    const { user } = session;
+    const { read, cached, count } = policy.prepared.get(call, user, (own) =>
+      this.#prepare(own, rule, user),
+    );
+    guard.noteRead(read, user);
+    count?.();
 
-    const cacheable =
-      !session.line &&
-      policy.regions[rule.cache].lifetimes.ttl > 0 &&
-      !(policy.strict && isUnlogged(read));
-    const plan = cacheable ? planRead(read, session.user, policy) : undefined;
-    if (!plan) return this.#bypass(read, session, 1);
-    if (sources.length === 0) return this.#readThrough(read, plan, session.user, now);
+    if (!cached || session.line) return this.#bypass(read, session, 1);
+    const { plan, query } = cached;
+    if (sources.length === 0) return this.#readThrough(query, plan, now);
 
     return Promise.all(sources.map((source) => source.catchUp())).then((vouched) =>
       vouched.includes(false)
         ? this.#bypass(read, session, plan.keys.length)
-        : this.#readThrough(read, plan, session.user, clock.now()),
+        : this.#readThrough(query, plan, clock.now()),
     );
   }
 
-  #readThrough(read: ReadCall, plan: ReadPlan, user: string | undefined, now: number): Answer {
+  #prepare(call: Call, rule: ReadRule, user: string | undefined): PreparedRead {
+    const { policy, observer } = this.#parts;
+    const read = openRead(call, rule, policy.defaultCatalog);
+    const count = observer?.counterOf(read, user);
+    const region = policy.regions[rule.cache];
+    const cacheable = region.lifetimes.ttl > 0 && !(policy.strict && isUnlogged(read));
+    const plan = cacheable ? planRead(read, user, policy) : undefined;
+    if (!plan) return { read, cached: undefined, count };
     const query: Query<Reply> = {
       keys: plan.keys,
-      region: this.#parts.policy.regions[read.rule.cache],
+      region,
       rememberAs: plan.rememberAs,
       load: (wanted, background) => this.#load(read, plan, user, wanted, background),
     };
+    return { read, cached: { plan, query }, count };
+  }
+
+  #readThrough(query: Query<Reply>, plan: ReadPlan, now: number): Answer {
     const result = this.#parts.cache.read(query, now);
     if (!(result instanceof Promise)) return respond(result, plan);
     return result.then((loaded) => respond(loaded, plan), unavailable);
@@ -194,9 +207,9 @@ export class RequestHandler {
     const args = new Struct(call.body);
     const user = args.text(1);
     const groups = args.field(2, Type.LIST);
-    // The metastore, too, hangs up on each of these without a reply.
-    if (session.user !== undefined || !user || !groups) {
-      const cause = 'set_ugi must name a user and a list of groups, once';
+    // The metastore, too, hangs up on a bad set_ugi without a reply.
+    if (session.user !== undefined || !user || user.length > MAX_USER_LENGTH || !groups) {
+      const cause = `set_ugi must come once, with a user of 1 to ${MAX_USER_LENGTH} characters and a list of groups`;
       return { outcome: 'error', close: { reason: 'bad_set_ugi', cause } };
     }
     session.user = user;

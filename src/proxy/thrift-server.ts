@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
 import type { Logger } from 'pino';
-import type { Clock } from '../runtime/clock.js';
+import { every } from '../runtime/clock.js';
+import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
 import type { ThrottledLog } from '../runtime/throttled-log.js';
 import type { Address } from '../upstream/connection.js';
@@ -26,6 +27,7 @@ export interface ThriftServerOptions {
 }
 
 const LISTEN_BACKLOG = 4096;
+const KEEP_ALIVE_MS = 60_000;
 
 /** Accepts Thrift clients, and lets them go in good order. */
 export class ThriftServer implements ClientHost {
@@ -37,6 +39,7 @@ export class ThriftServer implements ClientHost {
   readonly #options: ThriftServerOptions;
   readonly #server: net.Server;
   readonly #connections = new Set<ClientConnection>();
+  readonly #stopKeepingAlive: Cancel;
   #onEmpty: (() => void) | undefined;
 
   constructor(options: ThriftServerOptions) {
@@ -45,12 +48,7 @@ export class ThriftServer implements ClientHost {
     this.handler = options.handler;
     this.#options = options;
     // Half open, because the metastore answers a call whose sender has closed its side.
-    const socketOptions = {
-      allowHalfOpen: true,
-      noDelay: true,
-      keepAlive: true,
-      keepAliveInitialDelay: 60_000,
-    };
+    const socketOptions = { allowHalfOpen: true, noDelay: true };
     const accept = (socket: net.Socket): void => {
       const connection = new ClientConnection(socket, this);
       this.#connections.add(connection);
@@ -60,6 +58,10 @@ export class ThriftServer implements ClientHost {
     this.#server = options.tls
       ? tls.createServer({ ...options.tls, ...socketOptions, handshakeTimeout }, accept)
       : net.createServer(socketOptions, accept);
+    // Turning this on takes four system calls, which a connection for a single call need not pay.
+    this.#stopKeepingAlive = every(this.clock, KEEP_ALIVE_MS, () => {
+      for (const connection of this.#connections) connection.keepAlive(KEEP_ALIVE_MS);
+    });
     this.#server.maxConnections = options.maxConnections;
     this.#server.on('drop', (peer) => {
       const cause = `${options.maxConnections} clients are connected`;
@@ -99,6 +101,7 @@ export class ThriftServer implements ClientHost {
   }
 
   destroy(): void {
+    this.#stopKeepingAlive();
     this.#server.close();
     for (const connection of this.#connections) connection.destroy();
   }

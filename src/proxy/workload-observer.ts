@@ -38,8 +38,9 @@ export class WorkloadObserver {
     workload.enabled = true;
   }
 
-  onRead({ rule, named }: ReadCall, user: string | undefined): void {
-    if (rule.shows?.object === 'table' && isTable(named)) this.#workload.noteRead(named, user);
+  counterOf({ rule, named }: ReadCall, user: string | undefined): (() => void) | undefined {
+    const counted = rule.shows?.object === 'table' && isTable(named);
+    return counted ? this.#workload.readCounter(named, user) : undefined;
   }
 
   onReply({ rule: { shows }, named }: ReadCall, reply: Reply): void {

@@ -2,8 +2,8 @@ import type { Writable } from 'node:stream';
 import { Pacer } from '../runtime/pacer.js';
 import type { Message } from './protocol.js';
 
-/** Up to here, one copy is cheaper than a gathered write, and fits Node's buffer pool. */
-const COPY_UP_TO_BYTES = 3900;
+/** Up to here, one copy is cheaper than a gathered write. */
+const COPY_UP_TO_BYTES = 16 << 10;
 /** TLS encrypts a whole write at once, so a very large body goes out in slices. */
 const SLICE_BYTES = 2 << 20;
 

@@ -1,6 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { Client } from '../support/client.js';
+import * as hive from '../support/hive.js';
 import { startMetastore } from '../systems/metastore.js';
 import { startProxy } from '../systems/proxy.js';
 import { hiveCatalog, icebergCatalog, startTrino } from '../systems/trino.js';
@@ -33,6 +35,25 @@ test('the report finds the badly written tables, its SQL merges their files, and
     (await trino.sql(`SELECT count(DISTINCT "$path"), count(*) FROM ${table}`))[0];
   for (const table of Object.values(tables))
     expect(await files(table)).toEqual([table === tables.good ? 1 : 9, 9]);
+
+  // Trino 434 leaves no sizes on an Iceberg table. Add them, as Iceberg's own library does.
+  expect((await advice()).coverage.objects_without_sizes).toBe(1);
+  const client = await Client.connect(proxy.port);
+  const { 1: icy } = await client.ok(hive.getTable('default.icy'));
+  const [[count, bytes]] = await trino.sql(
+    'SELECT count(*), sum(file_size_in_bytes) FROM ice.default."icy$files"',
+  );
+  await client.ok(
+    hive.alterTable(
+      'default.icy',
+      hive.withParameter(
+        hive.withParameter(icy, 'numFiles', String(count)),
+        'totalSize',
+        String(bytes),
+      ),
+    ),
+  );
+  await files(tables.icy);
 
   const { layout } = await advice();
   const found = Object.fromEntries(

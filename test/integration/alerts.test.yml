@@ -2,6 +2,7 @@
 rule_files: [../../config/prometheus/alerts.yml]
 tests:
   - name: HmsCacheDown
+    interval: 1m
     input_series:
       - { series: 'up{job="hms-cache"}', values: '1x5 0x5' }
     alert_rule_test:
@@ -14,6 +15,7 @@ tests:
               summary: The proxy cannot be scraped.
 
   - name: HmsCacheMetastoreUnreachable
+    interval: 1m
     input_series:
       - { series: 'hms_cache_upstream_up{metastore="a"}', values: '0x10' }
       - { series: 'hms_cache_upstream_up{metastore="b"}', values: '1x5 0x5' }
@@ -27,6 +29,7 @@ tests:
               summary: No metastore answers. Hits go on; misses and writes fail.
 
   - name: HmsCacheEventLag
+    interval: 1m
     input_series:
       - { series: 'hms_cache_event_lag_seconds', values: '0.4x5 60+60x5' }
     alert_rule_test:
@@ -39,6 +42,7 @@ tests:
               summary: Outside changes are not being seen. Run hms-cache check.
 
   - name: HmsCacheEventLogUnusable
+    interval: 1m
     input_series:
       - { series: 'hms_cache_event_log_state{state="usable"}', values: '1x15 0x15' }
       - { series: 'hms_cache_event_log_state{state="refused"}', values: '0x15 1x15' }
@@ -52,6 +56,7 @@ tests:
               summary: The event log is off or refused. Run hms-cache check, or set cache.freshness=ttl.
 
   - name: HmsCacheRefusedWrites
+    interval: 1m
     input_series:
       - { series: 'hms_cache_refused_writes_total', values: '3x15 4x5' }
     alert_rule_test:
@@ -64,6 +69,7 @@ tests:
               summary: A write would have undone an outside change. The log names it and its sender.
 
   - name: HmsCachePoolWaits
+    interval: 1m
     input_series:
       - { series: 'hms_cache_pool_wait_seconds_total', values: '0+6x15 90+600x15' }
     alert_rule_test:
@@ -76,6 +82,7 @@ tests:
               summary: Calls queue for connections. The metastore is slow, or metastore.max-connections is low.
 
   - name: HmsCacheEvictions
+    interval: 1m
     input_series:
       - { series: 'hms_cache_requests_total{cache="table"}', values: '0+1000x100' }
       - { series: 'hms_cache_evictions_total{cache="partition"}', values: '0+10x50 500+200x50' }
@@ -89,6 +96,7 @@ tests:
               summary: The cache is too small for the workload. Raise cache.max-memory.
 
   - name: HmsCacheValkeyLost
+    interval: 1m
     input_series:
       - { series: 'hms_cache_cluster_joined', values: '1x5 0x5' }
     alert_rule_test:

@@ -145,3 +145,14 @@ test('a large call that would overfill the shared buffer is closed, and small on
   await ok(TABLE);
   expect(logs).toMatchObject([{ reason: 'too_much_buffered' }]);
 });
+
+test('a client that half-closes without reading a large reply is closed too', async () => {
+  const { hms, connect, ok, clock, parts } = await scenario();
+  hms.put('db.t', { parameters: { filler: 'x'.repeat(30_000_000) } });
+  await ok(TABLE);
+  const client = await connect();
+  client.socket.pause().end(callBytes(TABLE));
+  await until(() => parts.callTimes.byOutcome.hit.count === 1);
+  await until(() => (clock.advance(SECOND), parts.server.connections === 0));
+  expect(parts.server.rejections.get('not_reading')).toBe(1);
+});

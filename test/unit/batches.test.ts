@@ -114,3 +114,15 @@ test("a batch that finds its table gone passes the exception on and drops the ta
   expect((await call(hive.getPartitions('db.p', ['k=a', 'k=b']))).field).toBe(2);
   expect((await call(hive.getPartitions('db.p', ['k=a']))).field).toBe(2);
 });
+
+test('long arguments are not copied into each item of a batch, and still tell batches apart', async () => {
+  const { cached, parts } = await scenario();
+  const columns = Array.from({ length: 400 }, (_, index) => `c${index}`);
+  const request = (filler: string) =>
+    [
+      'get_table_statistics_req',
+      { 1: { ...hive.names('db.t'), 3: columns, 99: filler.repeat(100_000) } },
+    ] as const;
+  expect(await cached(request('x'), request('y'), request('x'))).toEqual([false, false, true]);
+  expect(parts.cache.bytes).toBeLessThan(1_000_000);
+});

@@ -44,7 +44,6 @@ test.each([
     { ...TABLE, partition_column: ['name'], partition_value: ['GERMANY'] },
     [...GERMANY_1, 'germany2'],
   ],
-  [{ ...TABLE, partition_columns: ['name'], partition_values: ['germany'] }, ['listing']],
 ])(
   'a flush of %j drops just its scope, and asks nothing of the metastore',
   async (scope, expected) => {
@@ -60,16 +59,21 @@ test.each([
   },
 );
 
-test.each([{ schema_name: 'nope' }, { ...TABLE, catalog_name: 'trino' }])(
-  'a flush of %j matches nothing, and says so',
-  async (scope) => {
-    const { admin, dropped } = await warm();
-    await admin.flush({ schema_name: 'nope' });
+test.each([
+  [{ schema_name: 'nope' }, []],
+  [{ ...TABLE, catalog_name: 'trino' }, []],
+  [{ ...TABLE, table_name: 'typo' }, ['names']],
+  [{ ...TABLE, partition_columns: ['name'], partition_values: ['germany'] }, ['listing']],
+])(
+  'a flush of %j matches nothing and says so, whatever listings it drops',
+  async (scope, listings) => {
+    const { admin, dropped, ok } = await warm();
+    await ok(['get_all_databases', {}]);
     expect((await admin.flush(scope)).json).toEqual({
       flushed: 0,
       warning: expect.stringContaining('nothing was cached'),
     });
-    expect(await dropped()).toEqual([]);
+    expect(await dropped()).toEqual(listings);
   },
 );
 

@@ -6,7 +6,6 @@ import { Exclusions } from '../../src/catalog/exclusions.js';
 import { METHOD_ROWS } from '../../src/catalog/methods/index.js';
 import { openRead, planRead } from '../../src/catalog/plan-read.js';
 import { scopesOf } from '../../src/catalog/scopes.js';
-import { Transactions } from '../../src/catalog/transactions.js';
 import { WriteChanges } from '../../src/catalog/write-changes.js';
 import { changesOf } from '../../src/changes/event-changes.js';
 import { decodeReplicaMessage, encodeReplicaMessage } from '../../src/changes/replica-messages.js';
@@ -128,7 +127,7 @@ test('any method copes with any arguments and any reply', async () => {
       const [body, reply] = [encode(args), { type: 2, body: encode(replied) }];
       for (const [name, rule] of rows) {
         if (rule.kind === 'write') {
-          const changes = new WriteChanges('hive', new Transactions()).of(rule, new Struct(body));
+          const changes = new WriteChanges('hive').of(rule, new Struct(body));
           if (!decodeReplicaMessage(encodeReplicaMessage({ type: 'flush', replica: 'r', changes })))
             return false;
         } else if (rule.kind === 'read') {
@@ -173,7 +172,7 @@ test('an event of any content drops something of the table that its envelope nam
         : { message: plain };
       const changes = await changesOf(
         { type, database: 'db', table: 't', ...encoded },
-        { defaultCatalog: 'hive', transactions: new Transactions(), strict: false },
+        { defaultCatalog: 'hive', strict: false },
       );
       const paths = changes
         .flatMap((change) => scopesOf(change, () => undefined))

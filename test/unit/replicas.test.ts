@@ -138,3 +138,20 @@ test('a write of very many partitions makes a short message that still covers th
   expect(valkey.entries.at(-1)![1].length).toBeLessThan(1000);
   expect([(await b.ok(read)).length, await b.cached(OTHER)]).toEqual([1, [true]]);
 });
+
+test('a commit drops the tables that its transaction took write ids for through another replica', async () => {
+  const { a, b } = await cluster();
+  await a.call(['allocate_table_write_ids', { 1: { ...hive.names('db.t'), 3: [7n] } }]);
+  await b.call(['commit_txn', { 1: { 1: 7n } }]);
+  for (const each of [a, b]) expect(await each.cached(TABLE, OTHER)).toEqual([false, true]);
+});
+
+test('writes do not wait for a Valkey that hangs while the replica tries to rejoin', async () => {
+  const { a, clock } = await cluster();
+  a.link.cut = true;
+  await a.ok(TABLE);
+  a.link.append = a.link.readFrom = () => new Promise<never>(() => {});
+  clock.advance(SECOND);
+  await a.ok(ALTER);
+  expect(columns(await a.ok(TABLE))).toEqual(['new']);
+});

@@ -248,3 +248,21 @@ describe.each([
     });
   });
 });
+
+test('a refusal does not clear the way for undoing a change that came after it', async () => {
+  const wide = (...columns: string[]) => hive.table('db.t', { location: 'file:/t', columns });
+  const { hms, call, cached } = await afterOutsideChange(wide('a', 'b', 'c'));
+  await call(alter(COMMENTED));
+  await cached(TABLE, TABLE);
+  hms.tables.get('db.t')!.table = wide('a', 'b', 'c', 'd');
+  expect(
+    (await call(alter(hive.withParameter(wide('a', 'b', 'c'), 'comment', 'mine')))).error,
+  ).toContain('column "d"');
+});
+
+test('an outside change is guarded though the proxy had changed the same fact before it', async () => {
+  const { hms, ok, call } = await afterOutsideChange(OLD);
+  await ok(alter(COMMENTED));
+  hms.tables.get('db.t')!.table = hive.withParameter(OLD, 'comment', 'theirs');
+  expect((await call(alter(OLD))).error).toContain('parameter "comment"');
+});

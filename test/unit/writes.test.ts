@@ -3,7 +3,7 @@ import type { Request } from '../support/client.js';
 import { MINUTE } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
 import { scenario, until } from '../support/scenario.js';
-import { result } from '../support/scripted-metastore.js';
+import { deferred, result } from '../support/scripted-metastore.js';
 
 const TABLE = hive.getTable('db.t');
 const ALTER = hive.alterTable('db.t', hive.table('db.t', { columns: ['new'] }));
@@ -232,4 +232,22 @@ describe('a write drops no more than it must', () => {
     const kept = await cached(...Object.values(READS));
     expect(Object.keys(READS).filter((_, index) => !kept[index])).toEqual(dropped);
   });
+});
+
+test('a read after a revoke does not join a load of partitions that show privileges', async () => {
+  const { hms, begin, call } = await scenario();
+  const read = [
+    'get_partition_with_auth',
+    { ...hive.names('db.p'), 3: ['a'], 4: 'ann', 5: [] },
+  ] as const;
+  const showing = (user: string) =>
+    result({ 0: { ...hive.partition('db.p', ['a']), 8: { 1: new Map([[user, []]]) } } });
+  const revoked = deferred();
+  hms.once(read[0], () => revoked.promise.then(() => showing('before')));
+  hms.once(read[0], () => showing('after'));
+  await begin(read);
+  await call(['revoke_privileges', {}]);
+  const later = await begin(read);
+  revoked.resolve();
+  expect([...(await later.reply).value[8][1].keys()]).toEqual(['after']);
 });
