@@ -44,10 +44,12 @@ const scratch = Buffer.allocUnsafeSlow(2 * MAX_PACKED_BYTES);
 const offsetsByHash = new Uint16Array(1 << HASH_BITS);
 let indexed: Template | undefined;
 
+/** Of the first and last four of the bytes that a copy needs. */
 function hashAt(bytes: Buffer, at: number): number {
-  let hash = 0;
-  for (let end = at + MIN_COPY_BYTES; at < end; at++) hash = (Math.imul(hash, 31) + bytes[at]) | 0;
-  return Math.imul(hash, 0x9e3779b1) >>> (32 - HASH_BITS);
+  const end = at + MIN_COPY_BYTES - 4;
+  const first = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
+  const last = bytes[end] | (bytes[end + 1] << 8) | (bytes[end + 2] << 16) | (bytes[end + 3] << 24);
+  return Math.imul(Math.imul(first, 0x85ebca6b) ^ last, 0x9e3779b1) >>> (32 - HASH_BITS);
 }
 
 /** Offsets left over from another template do no harm: every match is checked. */

@@ -1,4 +1,4 @@
-import { getHeapStatistics } from 'node:v8';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import type { Logger } from 'pino';
 import pretty from 'pino-pretty';
@@ -28,11 +28,17 @@ function createLog(settings: Settings): Logger {
   return pino({ level, formatters, timestamp: pino.stdTimeFunctions.isoTime });
 }
 
+function tuneRuntime(): void {
+  // With Node's 8 kB, every sixth small reply would allocate a new pool.
+  Buffer.poolSize = 256 << 10;
+  // V8 would let evicted entries pile up to several times the live heap before collecting them.
+  setFlagsFromString('--heap-growing-percent=25');
+}
+
 export async function serve(options: SettingOptions): Promise<void> {
   const { settings, warnings } = settingsFrom(options);
   const log = createLog(settings);
-  // With Node's 8 kB, every sixth small reply would allocate a new pool.
-  Buffer.poolSize = 256 << 10;
+  tuneRuntime();
   const onValid = (): void => {
     for (const warning of [...warnings, ...heapWarning(settings)]) log.warn(warning);
   };

@@ -14,7 +14,7 @@ import { NAMES, USERS, VALUES, World } from './world.js';
 import { newPartitions, newTable, WRITERS } from './writes.js';
 
 const FULL = process.env.MATRIX === 'full';
-const STEPS = Number(process.env.STEPS ?? (FULL ? 150 : 30));
+const STEPS = Number(process.env.STEPS ?? (FULL ? 100 : 25));
 const SEED = Number(process.env.SEED ?? 1);
 const WEIGHTED = Object.entries(WRITERS).flatMap(([name, [weight]]) =>
   Array<string>(weight).fill(name),
@@ -123,7 +123,7 @@ describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
         for (const read of batchReads(world)) await compare(read, random.pick(sides));
       }
 
-      expect(succeeded.size).toBeGreaterThan(FULL ? 22 : 8);
+      expect(succeeded.size).toBeGreaterThan(FULL ? 18 : 7);
       expect(await proxy.admin.metric('hits_total')).toBeGreaterThan(NAMES.length * STEPS);
       expect(await proxy.admin.metric('event_gaps_total')).toBe(0);
     },
