@@ -145,7 +145,7 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
     'proxy, no advice': await proxyWith({ 'advice.enabled': 'false' }),
   };
   for (const port of Object.values(counting)) await load(port, tables, { ...MANY_KEPT, ms: 2000 });
-  const advice = await alternate(counting, tables, { ...MANY_KEPT, ms: 200 }, 61);
+  const advice = await alternate(counting, tables, { ...MANY_KEPT, ms: 100 }, 151);
   report.timings('Counting for advice, 16 kept connections', advice);
   report.result(
     "The workload report's cost to hits",

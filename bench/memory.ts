@@ -1,5 +1,7 @@
+import net from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
-import { Client } from '../test/support/client.js';
+import { callBytes, Client } from '../test/support/client.js';
+import type { Request } from '../test/support/client.js';
 import { encode } from '../test/support/codec.js';
 import * as hive from '../test/support/hive.js';
 import { startProxy } from '../test/systems/proxy.js';
@@ -27,6 +29,13 @@ async function readPartitions(client: Client, table: number, count = PER_TABLE) 
     bytes += (await client.send(method, encode(args))).body.length;
   }
   return bytes;
+}
+
+/** Without parsing it, which would take a core from the proxy and the probe. */
+async function discardReply(port: number, request: Request, leastBytes: number) {
+  let bytes = 0;
+  for await (const chunk of net.connect(port, '127.0.0.1').end(callBytes(request))) bytes += chunk.length;
+  if (bytes < leastBytes) throw new Error(`The reply had only ${bytes} bytes`);
 }
 
 /** The slowest hit of another client, which reads once a millisecond, while the work is done. */
@@ -83,18 +92,15 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
   );
 
   await readPartitions(client, 0, BATCH);
-  const passing = await stallDuring(large, () =>
-    client.send('get_partitions', encode(hive.allPartitions('bench.huge')[1])),
-  );
-  report.result("Other clients' longest stall while a 200 MB reply passes", passing, ' ms', [
-    '≤',
-    50,
-  ]);
+  for (const [cached, proxy] of [['10,000', small], ['1,000,000', large]] as const) {
+    const stall = await stallDuring(proxy, () => discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6));
+    report.result(`Other clients' longest stall while a 200 MB reply passes, with ${cached} cached`, stall, ' ms', ['≤', 50]);
+  }
   const flushing = await stallDuring(large, async () => {
     await large.admin.flush({ schema_name: 'bench' });
     while ((await large.admin.metric('entries')) > 1) await delay(100);
   });
-  report.result('The same during a flush of 1,000,000 entries', flushing, ' ms', ['≤', 50]);
+  report.result('Other clients' longest stall during a flush of 1,000,000 entries', flushing, ' ms', ['≤', 50]);
   await Promise.all([large.stop(), small.stop()]);
 }
 

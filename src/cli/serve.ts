@@ -30,7 +30,7 @@ function createLog(settings: Settings): Logger {
 
 function tuneRuntime(): void {
   // With Node's 8 kB, every sixth small reply would allocate a new pool.
-  Buffer.poolSize = 256 << 10;
+  Buffer.poolSize = 64 << 10;
   // V8 would let evicted entries pile up to several times the live heap before collecting them.
   setFlagsFromString('--heap-growing-percent=25');
 }

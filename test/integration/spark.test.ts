@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
@@ -35,13 +36,16 @@ describe.each(matrix('4.2'))('Hive %s', (version) => {
   let hms: Metastore, blind: Proxy, translator: Proxy, proxied: Spark, outside: Spark;
   /** Where an old client goes to bypass the cache. Hive 4 cannot serve it without translation. */
   let outsideUri: string;
+  const settingsFile = () => `${hms.warehouse}.properties`;
 
   beforeAll(async () => {
     hms = await startMetastore({ version });
-    blind = await startProxy(hms.uri, {
-      'cache.freshness': 'ttl',
-      'hive.metastore-cache-ttl': '1h',
-    });
+    writeFileSync(settingsFile(), '');
+    blind = await startProxy(
+      hms.uri,
+      { 'cache.freshness': 'ttl', 'hive.metastore-cache-ttl': '1h' },
+      { args: ['--config', settingsFile()] },
+    );
     translator = await startProxy(hms.uri, {
       'cache.freshness': 'ttl',
       'hive.metastore-cache-ttl': '0s',
@@ -155,6 +159,35 @@ describe.each(matrix('4.2'))('Hive %s', (version) => {
     expect(await writers[0].ask('tables', 'ice')).toEqual([['ice', 't']]);
     await writers[0].ask('drop', 'ice.t');
     expect(await writers[0].ask('tables', 'ice')).toEqual([]);
+  });
+
+  test("no column is lost when Spark's stale read sets off a refresh that finishes before its write", async () => {
+    writeFileSync(settingsFile(), 'hive.metastore-refresh-interval=1ms');
+    blind.daemon.child.kill('SIGHUP');
+    await eventually('the reload', () => blind.daemon.log().includes('Reloaded'));
+    const statements = [
+      "COMMENT ON TABLE $t IS 'x'",
+      'ALTER TABLE $t ADD COLUMNS (mine int)',
+      'INSERT INTO $t (id) VALUES (2)',
+    ];
+    const server = await Client.connect(hms.port);
+    for (const [index, statement] of statements.entries()) {
+      const table = `junk.refreshed_${index}`;
+      await proxied.sql(`CREATE TABLE ${table} (id int) USING hive`);
+      await proxied.sql(`DESCRIBE ${table}`);
+      await eventually(
+        'the refreshes',
+        async () => (await blind.admin.metric('pending_refreshes')) === 0,
+      );
+      await outside.sql(`ALTER TABLE ${table} ADD COLUMNS (added int)`);
+      const change = () => proxied.sql(statement.replace('$t', table));
+      await change().catch(
+        (error: Error) => (expect(error.message).toContain('Nothing was overwritten'), change()),
+      );
+      expect(hive.columnsOf((await server.ok(hive.getTable(table)))[1])).toContain('added');
+    }
+    server.close();
+    expect(await blind.admin.metric('refreshes_changed_total{cache="table"}')).toBeGreaterThan(0);
   });
 
   if (version === '4.2') {

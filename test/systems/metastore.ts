@@ -86,7 +86,7 @@ export async function startMetastore(options: MetastoreOptions) {
     'hive.metastore.warehouse.external.dir': `file://${warehouse}-external`,
     'hive.metastore.thrift.bind.host': '127.0.0.1',
     'hive.metastore.server.min.threads': '8',
-    'hive.hmshandler.retry.attempts': '1',
+    'hive.hmshandler.retry.attempts': '5',
     'hive.hmshandler.retry.interval': '10ms',
     'hadoop.proxyuser.hms-cache.hosts': '*',
     'hadoop.proxyuser.hms-cache.groups': '*',
@@ -114,6 +114,7 @@ export async function startMetastore(options: MetastoreOptions) {
     '-Dlog4j.configurationFile=log4j2.properties',
     // Derby then skips fsync. What it has written still survives a kill of the process.
     '-Dderby.system.durability=test',
+    '-Dderby.locks.deadlockTimeout=1',
     ...['-cp', folder + delimiter + (await hiveClassPath(version))],
     ...[join(import.meta.dirname, 'hive', 'Metastore.java'), String(port), url],
   ];

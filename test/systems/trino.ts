@@ -20,6 +20,9 @@ export function hiveCatalog(uri: string, more: Properties = {}): Properties {
     'hive.metastore-stats-cache-ttl': '0s',
     // Hive 4 turns a new table into an external one.
     'hive.non-managed-table-writes-enabled': 'true',
+    // Derby deadlocks on parallel changes to one table's partitions.
+    'hive.max-concurrent-metastore-drops': '1',
+    'hive.max-concurrent-metastore-updates': '1',
     ...more,
   };
 }
