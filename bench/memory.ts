@@ -34,7 +34,8 @@ async function readPartitions(client: Client, table: number, count = PER_TABLE) 
 /** Without parsing it, which would take a core from the proxy and the probe. */
 async function discardReply(port: number, request: Request, leastBytes: number) {
   let bytes = 0;
-  for await (const chunk of net.connect(port, '127.0.0.1').end(callBytes(request))) bytes += chunk.length;
+  for await (const chunk of net.connect(port, '127.0.0.1').end(callBytes(request)))
+    bytes += chunk.length;
   if (bytes < leastBytes) throw new Error(`The reply had only ${bytes} bytes`);
 }
 
@@ -92,15 +93,30 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
   );
 
   await readPartitions(client, 0, BATCH);
-  for (const [cached, proxy] of [['10,000', small], ['1,000,000', large]] as const) {
-    const stall = await stallDuring(proxy, () => discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6));
-    report.result(`Other clients' longest stall while a 200 MB reply passes, with ${cached} cached`, stall, ' ms', ['≤', 50]);
+  for (const [cached, proxy] of [
+    ['10,000', small],
+    ['1,000,000', large],
+  ] as const) {
+    const stall = await stallDuring(proxy, () =>
+      discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6),
+    );
+    report.result(
+      `Other clients' longest stall while a 200 MB reply passes, with ${cached} cached`,
+      stall,
+      ' ms',
+      ['≤', 50],
+    );
   }
   const flushing = await stallDuring(large, async () => {
     await large.admin.flush({ schema_name: 'bench' });
     while ((await large.admin.metric('entries')) > 1) await delay(100);
   });
-  report.result('Other clients' longest stall during a flush of 1,000,000 entries', flushing, ' ms', ['≤', 50]);
+  report.result(
+    "Other clients' longest stall during a flush of 1,000,000 entries",
+    flushing,
+    ' ms',
+    ['≤', 50],
+  );
   await Promise.all([large.stop(), small.stop()]);
 }
 

@@ -64,10 +64,11 @@ export function isUnlogged({ rule, subject }: ReadCall): boolean {
   return rule.withStatistics !== undefined && !!subject && isSet(subject, rule.withStatistics);
 }
 
-/** Clients send a flag that is off as often as they leave it out. */
+/** Hive 4's client sends an option that is off as false or as an empty string. */
 function isSet(struct: Struct, id: number): boolean {
   const field = struct.field(id);
-  return field !== undefined && (field.type !== Type.BOOL || struct.bytes[field.start] !== 0);
+  if (field?.type === Type.BOOL) return struct.bytes[field.start] !== 0;
+  return field !== undefined && struct.text(id) !== '';
 }
 
 function placeOf(call: ReadCall): Omit<Key, 'variant'> | undefined {

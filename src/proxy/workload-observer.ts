@@ -118,10 +118,14 @@ function factsOf(table: Struct): TableFacts {
   const parameters = table.textMap(TABLE.parameters);
   const keys = table.structs(`${TABLE.partitionKeys}[]`).slice(0, 8);
   const storage = table.struct(TABLE.storage);
+  const format = formatOf(table, parameters);
+  // Unless Iceberg's library wrote them, the sizes are the metastore's count of the table's folder.
+  const sizesHold =
+    format !== 'iceberg' || parameters.has('numRows') || parameters.has('snapshot-count');
   return {
-    format: formatOf(table, parameters),
+    format,
     scheme: schemeOf(storage),
-    size: sizeIn(parameters),
+    size: sizesHold ? sizeIn(parameters) : undefined,
     bucketed: (storage?.texts(`${STORAGE.bucketColumns}[]`).length ?? 0) > 0,
     keys: keys.map((key) => ({
       name: key.text(COLUMN.name)?.slice(0, 128) ?? '',

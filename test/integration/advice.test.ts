@@ -43,16 +43,13 @@ test('the report finds the badly written tables, its SQL merges their files, and
   const [[count, bytes]] = await trino.sql(
     'SELECT count(*), sum(file_size_in_bytes) FROM ice.default."icy$files"',
   );
-  await client.ok(
-    hive.alterTable(
-      'default.icy',
-      hive.withParameter(
-        hive.withParameter(icy, 'numFiles', String(count)),
-        'totalSize',
-        String(bytes),
-      ),
-    ),
-  );
+  const sizes = { numFiles: String(count), totalSize: String(bytes), numRows: '9' };
+  const sized = { ...icy, 9: new Map([...icy[9], ...Object.entries(sizes)]) };
+  const context = { 1: new Map([['DO_NOT_UPDATE_STATS', 'true']]) };
+  await client.ok([
+    'alter_table_with_environment_context',
+    { ...hive.names('default.icy'), 3: sized, 4: context },
+  ]);
   await files(tables.icy);
 
   const { layout } = await advice();
@@ -73,7 +70,7 @@ test('the report finds the badly written tables, its SQL merges their files, and
   expect(
     readdirSync(join(hms.warehouse, 'bad')).filter((name) => !name.startsWith('.')),
   ).toHaveLength(1);
-  console.log(JSON.stringify(await advice()));
+  await client.ok(hive.dropTable('default.icy'));
   expect((await advice()).layout).toEqual([]);
 
   await trino.sql(

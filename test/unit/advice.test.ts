@@ -136,7 +136,18 @@ describe('layout', () => {
       [sized(2, 9000 * MB), ...each(9, sized(1, 100 * MB))],
       ['skewed_partitions'],
     ],
-    ['Iceberg', sized(500, 500 * MB, { table_type: 'ICEBERG' }), [], ['iceberg_small_files']],
+    [
+      'Iceberg',
+      sized(500, 500 * MB, { table_type: 'ICEBERG', numRows: '9' }),
+      [],
+      ['iceberg_small_files'],
+    ],
+    [
+      "Iceberg with the metastore's own file count",
+      sized(500, 500 * MB, { table_type: 'ICEBERG' }),
+      [],
+      [],
+    ],
     ['Delta Lake', sized(500, 500 * MB, { 'spark.sql.sources.provider': 'delta' }), [], []],
   ])('%s', async (_, shape, partitions, causes) => {
     const run = await scenario();

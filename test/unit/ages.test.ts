@@ -227,6 +227,21 @@ describe('what is cached', () => {
     expect(hms.takeCalls()).toHaveLength(4);
   });
 
+  test('an option that is sent empty does not keep a read from the cache', async () => {
+    const { hms, cached } = await scenario();
+    hms.scripts.set('get_partitions_req', () =>
+      result({ 0: { 1: [hive.partition('db.p', ['a'])] } }),
+    );
+    const read = (pattern: string) =>
+      ['get_partitions_req', { 1: { 2: 'db', 3: 'p', 8: pattern } }] as const;
+    expect(await cached(read(''), read(''), read('x%'), read('x%'))).toEqual([
+      false,
+      true,
+      false,
+      false,
+    ]);
+  });
+
   test('partitions that show privileges are not stored', async () => {
     const { hms, cached } = await scenario();
     hms.scripts.set('get_partition_with_auth', () =>
