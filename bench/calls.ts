@@ -140,16 +140,20 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
     ['≤', 1.15],
   );
 
-  const counting = {
-    proxy: await proxyWith(),
-    'proxy, no advice': await proxyWith({ 'advice.enabled': 'false' }),
-  };
-  for (const port of Object.values(counting)) await load(port, tables, { ...MANY_KEPT, ms: 2000 });
-  const advice = await alternate(counting, tables, { ...MANY_KEPT, ms: 100 }, 151);
-  report.timings('Counting for advice, 16 kept connections', advice);
+  // Two processes that are alike differ by a few percent, so each side has four.
+  const counting: Record<string, number> = {};
+  for (const index of range(8))
+    counting[index] = await proxyWith({ 'advice.enabled': String(index % 2 === 0) });
+  for (const port of Object.values(counting)) await load(port, tables, { ...MANY_KEPT, ms: 1000 });
+  const rates = Object.values(await alternate(counting, tables, { ...MANY_KEPT, ms: 100 }, 31)).map(
+    ({ rate }) => rate,
+  );
+  const [on, off] = [0, 1].map((side) =>
+    rates.reduce((sum, rate, index) => sum + (index % 2 === side ? rate : 0), 0),
+  );
   report.result(
-    "The workload report's cost to hits",
-    100 * (1 - advice.proxy.rate / advice['proxy, no advice'].rate),
+    "The workload report's cost to hits on kept connections",
+    100 * (1 - on / off),
     '%',
     ['<', 3],
   );

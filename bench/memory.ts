@@ -42,16 +42,16 @@ async function discardReply(port: number, request: Request, leastBytes: number) 
 /** The slowest hit of another client, which reads once a millisecond, while the work is done. */
 async function stallDuring(proxy: Proxy, work: () => Promise<unknown>) {
   const exchanges = await exchangesOf([hive.getTable('other.hot')], [proxy.port]);
-  const ms = 4000;
+  const ms = 8000;
   const probing = load(proxy.port, exchanges, {
     clients: 1,
     reconnect: false,
     ms,
     pauseMicroseconds: 1000,
   });
-  await delay(500);
-  if ((await timed(work)) > ms - 1000) throw new Error('The work outlasted its probe');
-  return (await probing).max;
+  const [{ max }, took] = await Promise.all([probing, delay(500).then(() => timed(work))]);
+  if (took > ms - 1000) throw new Error('The work outlasted its probe');
+  return max;
 }
 
 async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, report: Report) {

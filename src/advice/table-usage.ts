@@ -40,7 +40,12 @@ function hashOf(id: string): number {
 export class TableUsage {
   readonly name: TableName;
   facts: TableFacts | undefined;
-  /** For each step of the window, in a ring. */
+  /** Of the reply that the facts came from. */
+  factsChecksum: number | undefined;
+  /** The workload has dropped it, and counts this table anew. */
+  dropped = false;
+  readsInStep = 0;
+  /** For each earlier step of the window, in a ring. */
   readonly #reads = new Array<number>(WINDOW_STEPS).fill(0);
   /** Minutes with a change, so that the many calls of one statement count once. */
   readonly #changes = new Array<number>(WINDOW_STEPS).fill(0);
@@ -58,7 +63,7 @@ export class TableUsage {
   }
 
   get reads(): number {
-    return this.#reads.reduce((sum, count) => sum + count);
+    return this.#reads.reduce((sum, count) => sum + count, this.readsInStep);
   }
 
   get changes(): number {
@@ -76,10 +81,6 @@ export class TableUsage {
   /** The most partitions that one statement added. */
   get widestWrite(): number {
     return this.#widestWrite.partitions;
-  }
-
-  noteRead(): void {
-    this.#reads[this.#step % WINDOW_STEPS]++;
   }
 
   noteChange(minute: number): void {
@@ -112,12 +113,14 @@ export class TableUsage {
 
   /** The table was dropped, renamed or made anew. */
   forgetContents(): void {
-    this.facts = undefined;
+    this.facts = this.factsChecksum = undefined;
     this.#partitions.clear();
     this.#weight = 1;
   }
 
   advance(): void {
+    this.#reads[this.#step % WINDOW_STEPS] = this.readsInStep;
+    this.readsInStep = 0;
     const step = ++this.#step;
     this.#reads[step % WINDOW_STEPS] = this.#changes[step % WINDOW_STEPS] = 0;
     if (step - this.#widestWrite.step >= WINDOW_STEPS) this.#widestWrite.partitions = 0;

@@ -9,6 +9,8 @@ import type { Size, TableFacts } from './table-usage.js';
 export const WORKLOAD_LIMITS = { tables: 10_000, partitions: 100_000, users: 10_000, schemes: 32 };
 /** Hive allows 128 characters for a database and 256 for a table. */
 const MAX_NAME_LENGTH = 600;
+/** How often a read marks its table as recently used. */
+const READS_PER_TOUCH = 32;
 
 /** Bounded counts of what was read in a window that moves on. */
 export class Workload {
@@ -33,6 +35,7 @@ export class Workload {
     this.#tables = new LRUCache({
       max: WORKLOAD_LIMITS.tables,
       dispose: (usage, _, reason) => {
+        usage.dropped = true;
         this.#keptPartitions -= usage.keptPartitions;
         if (reason === 'evict' && usage.facts) this.noteUncounted();
       },
@@ -72,7 +75,8 @@ export class Workload {
       .slice(0, limit);
   }
 
-  usageOf(name: TableName, key = keyOf(name)): TableUsage | undefined {
+  usageOf(name: TableName): TableUsage | undefined {
+    const key = keyOf(name);
     let usage = this.#tables.get(key);
     if (!usage && key.length <= MAX_NAME_LENGTH) {
       this.#tables.set(key, (usage = new TableUsage(name, this.#step)));
@@ -80,21 +84,37 @@ export class Workload {
     return usage;
   }
 
-  /** A function that counts one read. It runs on every hit, so it does as little as it can. */
+  /** A function that counts one read. It runs on every hit, so it seldom does more than add. */
   readCounter(name: TableName, user: string | undefined): () => void {
-    const key = keyOf(name);
-    let userSeenInStep = -1;
+    let usage: TableUsage | undefined;
+    let step = -1;
     return () => {
-      this.usageOf(name, key)?.noteRead();
-      if (userSeenInStep !== this.#step) this.#see(this.#users, user, WORKLOAD_LIMITS.users);
-      userSeenInStep = this.#step;
+      if (
+        !usage ||
+        usage.dropped ||
+        step !== this.#step ||
+        usage.readsInStep % READS_PER_TOUCH === 0
+      ) {
+        usage = this.usageOf(name);
+        step = this.#step;
+        this.#see(this.#users, user, WORKLOAD_LIMITS.users);
+      }
+      if (usage) usage.readsInStep++;
     };
   }
 
-  noteTable(name: TableName, facts: TableFacts): void {
+  noteTable(name: TableName, facts: TableFacts, checksum?: number): void {
     const usage = this.usageOf(name);
-    if (usage) usage.facts = facts;
+    if (usage) Object.assign(usage, { facts, factsChecksum: checksum });
     if (facts.scheme) this.#see(this.#schemes, facts.scheme, WORKLOAD_LIMITS.schemes);
+  }
+
+  /** Notes the table again if its last reply had this checksum, and says whether it had. */
+  noteSameTable(name: TableName, checksum: number): boolean {
+    const usage = this.usageOf(name);
+    if (!usage?.facts || usage.factsChecksum !== checksum) return false;
+    this.noteTable(name, usage.facts, checksum);
+    return true;
   }
 
   /** `open` is called only for a partition that is in the sample. */

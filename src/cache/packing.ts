@@ -128,7 +128,10 @@ export function unpack(packed: Packed): Buffer {
 }
 
 /** Plain parts and packed ones, one after another. */
-export function joinPacked(parts: readonly Packed[]): Buffer {
+export function joinPacked(
+  parts: readonly Packed[],
+  allocate = (size: number): Buffer => Buffer.allocUnsafe(size),
+): Buffer {
   let size = 0;
   let spare = 0;
   for (const part of parts) {
@@ -136,7 +139,7 @@ export function joinPacked(parts: readonly Packed[]): Buffer {
     spare = Math.max(spare, part.template?.bytes.length ?? 0);
   }
   // The template goes past the end, because a copy within one buffer is several times cheaper.
-  const joined = Buffer.allocUnsafe(size + spare);
+  const joined = allocate(size + spare);
   let inPlace: Template | undefined;
   let at = 0;
   for (const { content, template } of parts) {

@@ -5,6 +5,7 @@ import { Pacer } from '../runtime/pacer.js';
 import { int32At, MessageType, Type } from '../wire/protocol.js';
 import type { Reply } from '../wire/protocol.js';
 import { resultField } from '../wire/result.js';
+import { borrowBuffer } from '../wire/spare-buffer.js';
 import { containerHead, encodeTextList, fieldHead, splice } from '../wire/splice.js';
 import { Struct } from '../wire/struct.js';
 import type { Span } from '../wire/struct.js';
@@ -80,7 +81,7 @@ export abstract class BatchPlan implements ReadPlan {
 
   assemble(values: readonly Packed[]): Buffer {
     const { opening, closing } = this.#envelope();
-    return joinPacked([plain(opening), ...this.join(values), plain(closing)]);
+    return joinPacked([plain(opening), ...this.join(values), plain(closing)], borrowBuffer);
   }
 
   #envelope(): { opening: Buffer; closing: Buffer } {

@@ -7,6 +7,7 @@ import type { Received } from '../wire/message-reader.js';
 import { writeMessage } from '../wire/message-writer.js';
 import { WireError } from '../wire/protocol.js';
 import type { Message } from '../wire/protocol.js';
+import { returnBuffer } from '../wire/spare-buffer.js';
 import { encodeText } from '../wire/splice.js';
 import type { CloseReason, Outcome, Response } from './outcome.js';
 import type { RequestHandler } from './request-handler.js';
@@ -176,6 +177,7 @@ export class ClientConnection implements Session {
       );
       this.#sending = sending !== undefined;
       if (sending) this.#expectProgress('not_reading');
+      else if (this.#socket.writableLength === 0) returnBuffer(reply.body);
     }
     this.#hold(-Math.min(call.body.length + name.length + 12, this.#buffered));
     this.#host.answered(outcome, this.#host.clock.now() - startedAt, call, this);

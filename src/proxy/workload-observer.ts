@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import type { Logger } from 'pino';
 import type { Size, TableFacts } from '../advice/table-usage.js';
 import type { Workload } from '../advice/workload.js';
@@ -47,8 +48,10 @@ export class WorkloadObserver {
     if (!shows || !isTable(named) || !isSuccess(reply)) return;
     const { length } = reply.body;
     if (this.#waitingBytes + length > MAX_WAITING_BYTES) return this.#workload.noteUncounted();
+    const checksum = shows.object === 'table' ? crc32(reply.body) : undefined;
+    if (checksum !== undefined && this.#workload.noteSameTable(named, checksum)) return;
     this.#waitingBytes += length;
-    void this.#study(named, shows.object === 'table', eachStructAt(reply.body, shows.at))
+    void this.#study(named, checksum, eachStructAt(reply.body, shows.at))
       .catch((error: unknown) => this.#log.debug({ err: error }, 'A reply could not be counted'))
       .finally(() => (this.#waitingBytes -= length));
   }
@@ -62,11 +65,16 @@ export class WorkloadObserver {
     this.#workload.usageOf(change)?.noteAdded(added.length, query?.slice(0, 64));
   }
 
-  async #study(name: TableName, areTables: boolean, objects: Iterable<Struct>): Promise<void> {
+  /** Only a table comes with a checksum. */
+  async #study(
+    name: TableName,
+    checksum: number | undefined,
+    objects: Iterable<Struct>,
+  ): Promise<void> {
     const pacer = new Pacer(OBJECT_STRIDE);
     await pacer.pause();
     for (const object of objects) {
-      if (areTables) this.#workload.noteTable(name, factsOf(object));
+      if (checksum !== undefined) this.#workload.noteTable(name, factsOf(object), checksum);
       else
         this.#workload.notePartition(name, partitionId(valuesOf(object)), () =>
           partitionFacts(object),

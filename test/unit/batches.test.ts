@@ -126,3 +126,19 @@ test('long arguments are not copied into each item of a batch, and still tell ba
   expect(await cached(request('x'), request('y'), request('x'))).toEqual([false, false, true]);
   expect(parts.cache.bytes).toBeLessThan(1_000_000);
 });
+
+test('a joined reply that waits for a slow client is not overwritten by later ones', async () => {
+  const { hms, connect, call, parts } = await scenario();
+  const reads = ['x', 'y'].map((letter) => {
+    hms.put(`db.${letter}`, { keys: ['k'], location: letter.repeat(50_000) }, [['a'], ['b']]);
+    return hive.getPartitions(`db.${letter}`, ['k=a', 'k=b']);
+  });
+  const [{ body: expected }] = [await call(reads[0]), await call(reads[1])];
+  const slow = await connect();
+  slow.socket.pause();
+  const replies = Array.from({ length: 300 }, () => slow.send(reads[0][0], encode(reads[0][1])));
+  for (let round = 0; round < 20; round++) await call(reads[1]);
+  expect(parts.callTimes.byOutcome.hit.count).toBeLessThan(320);
+  slow.socket.resume();
+  expect((await Promise.all(replies)).filter(({ body }) => !body.equals(expected))).toHaveLength(0);
+});
