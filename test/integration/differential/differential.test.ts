@@ -16,6 +16,10 @@ import { newPartitions, newTable, WRITERS } from './writes.js';
 const FULL = process.env.MATRIX === 'full';
 const STEPS = Number(process.env.STEPS ?? (FULL ? 100 : 25));
 const SEED = Number(process.env.SEED ?? 1);
+const ROUTES = [
+  ['through the proxy, with no help from events', 'ttl', 'proxy'],
+  ['behind a strict proxy', 'strict', 'server'],
+] as const;
 const WEIGHTED = Object.entries(WRITERS).flatMap(([name, [weight]]) =>
   Array<string>(weight).fill(name),
 );
@@ -65,10 +69,7 @@ describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
   });
   afterAll(() => hms?.stop());
 
-  test.each([
-    ['through the proxy, with no help from events', 'ttl', 'proxy'],
-    ['behind a strict proxy', 'strict', 'server'],
-  ] as const)(
+  test.each(FULL ? ROUTES : ROUTES.slice(0, 1))(
     "after random writes %s, its answers are the server's",
     async (_, freshness, writer) => {
       const proxy = await startProxy(hms.uri, {
