@@ -97,12 +97,7 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
     expect(
       failed.map(([statement]) => statement),
       JSON.stringify(failed),
-    ).toEqual([
-      // Hive 4.2 itself cannot drop the partition with the odd value.
-      ...(version === '4.2' ? SCRIPT.filter((statement) => statement.startsWith('DELETE')) : []),
-      'SELECT * FROM $s.t',
-      'SHOW TABLES FROM $s',
-    ]);
+    ).toEqual(['SELECT * FROM $s.t', 'SHOW TABLES FROM $s']);
     expect(await run('blind')).toEqual(direct);
     expect(await run('proxied')).toEqual(direct);
     expect(await blind.admin.metric('hits_total')).toBeGreaterThan(100);
