@@ -1,10 +1,12 @@
 // Node's limit: a server that answers each call with stored bytes. Usage: PORT METASTORE_PORT
 import net from 'node:net';
+import { tuneRuntime } from '../src/runtime/tuning.js';
 import { MessageReader } from '../src/wire/message-reader.js';
 import { encodeMessage } from '../src/wire/message-writer.js';
 import type { Message } from '../src/wire/protocol.js';
 import { Client } from '../test/support/client.js';
 
+tuneRuntime();
 const [port, metastorePort] = process.argv.slice(2).map(Number);
 const replies = new Map<string, Buffer>();
 const metastore = await Client.connect(metastorePort);

@@ -1,10 +1,11 @@
-import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { getHeapStatistics } from 'node:v8';
 import { pino } from 'pino';
 import type { Logger } from 'pino';
 import pretty from 'pino-pretty';
 import type { Settings } from '../config/settings.js';
 import { systemClock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
+import { tuneRuntime } from '../runtime/tuning.js';
 import { VERSION } from '../runtime/version.js';
 import { formatAddress } from '../upstream/connection.js';
 import { startApp } from './app.js';
@@ -26,13 +27,6 @@ function createLog(settings: Settings): Logger {
   }
   const formatters = { level: (label: string): object => ({ level: label }) };
   return pino({ level, formatters, timestamp: pino.stdTimeFunctions.isoTime });
-}
-
-function tuneRuntime(): void {
-  // With Node's 8 kB, every sixth small reply would allocate a new pool.
-  Buffer.poolSize = 64 << 10;
-  // V8 would let evicted entries pile up to several times the live heap before collecting them.
-  setFlagsFromString('--heap-growing-percent=25');
 }
 
 export async function serve(options: SettingOptions): Promise<void> {

@@ -1,3 +1,6 @@
+// The global of this name is a getter, which each hit would call twice.
+import { performance } from 'node:perf_hooks';
+
 export type Cancel = () => void;
 
 /** Every age and deadline comes from here, so that tests can step time. */
