@@ -41,6 +41,8 @@ const ALWAYS_BUFFERED_BYTES = 64 << 10;
 export class ClientConnection implements Session {
   user: string | undefined = undefined;
   line: Line | undefined = undefined;
+  /** In the server's roster. */
+  place = 0;
   readonly #socket: Socket;
   readonly #host: ClientHost;
   readonly #reader: MessageReader;
@@ -104,7 +106,7 @@ export class ClientConnection implements Session {
     try {
       this.#reader.push(chunk);
     } catch (error) {
-      if (!(error instanceof WireError)) return this.#abort('internal', causeOf(error), error);
+      if (!(error instanceof WireError)) return this.#crash(error);
       this.#host.rejected(error.code, error.message, this);
       if (error.code === 'sasl') {
         this.#farewell = Buffer.concat([SASL_ERROR, encodeText(`hms-cache: ${error.message}`)]);
@@ -122,9 +124,7 @@ export class ClientConnection implements Session {
     while (!this.#busy && !socket.writableNeedDrain && socket.writable) {
       const call = this.#calls.shift();
       if (!call) break;
-      this.#guarded(() =>
-        call instanceof Promise ? call.then((whole) => this.#answer(whole)) : this.#answer(call),
-      );
+      this.#begin(call);
     }
 
     if (this.#calls.length >= this.#host.limits.maxPipelinedCalls) socket.pause();
@@ -141,19 +141,25 @@ export class ClientConnection implements Session {
     else if (midMessage || this.#ending) this.#expectProgress('half_sent');
   }
 
-  #guarded(step: () => Promise<void> | undefined): void {
-    const crash = (error: unknown): void => this.#abort('internal', causeOf(error), error);
+  #begin(call: Received): void {
     try {
-      const pending = step();
-      if (!pending) return;
-      this.#busy = true;
-      void pending.catch(crash).then(() => {
-        this.#busy = this.#sending = false;
-        this.#work();
-      });
+      const pending =
+        call instanceof Promise ? call.then((whole) => this.#answer(whole)) : this.#answer(call);
+      if (pending) void this.#stayBusy(pending);
     } catch (error) {
-      crash(error);
+      this.#crash(error);
     }
+  }
+
+  async #stayBusy(pending: Promise<void>): Promise<void> {
+    this.#busy = true;
+    try {
+      await pending;
+    } catch (error) {
+      this.#crash(error);
+    }
+    this.#busy = this.#sending = false;
+    this.#work();
   }
 
   #answer(call: Message): Promise<void> | undefined {
@@ -219,6 +225,10 @@ export class ClientConnection implements Session {
     if (this.#farewell) socket.end(this.#farewell);
     else if (socket.writableLength === 0) socket.destroy();
     else socket.destroySoon();
+  }
+
+  #crash(error: unknown): void {
+    this.#abort('internal', causeOf(error), error);
   }
 
   #abort(reason: CloseReason, cause: string, error?: unknown): void {

@@ -1,12 +1,13 @@
 import type { Query } from '../cache/types.js';
 import { ownCopy } from '../cache/packing.js';
-import { variantPrefix } from '../catalog/read-plan.js';
 import type { ReadCall, ReadPlan } from '../catalog/read-plan.js';
+import type { ReadRule } from '../catalog/rules.js';
 import type { Call, Reply } from '../wire/protocol.js';
 
 /** All that follows from a read's bytes, its user and the settings. It holds no answer. */
 export interface PreparedRead {
   readonly read: ReadCall;
+  readonly user: string | undefined;
   /** Undefined if the read may not be cached. */
   readonly cached: { readonly plan: ReadPlan; readonly query: Query<Reply> } | undefined;
   /** Counts one such read for the workload report. */
@@ -16,20 +17,24 @@ export interface PreparedRead {
 const MAX_KEPT = 2048;
 const MAX_KEPT_BODY_BYTES = 256;
 
+type Prepare = (call: Call, rule: ReadRule, user: string | undefined) => PreparedRead;
+
 /** Engines send the same small reads over and over, and opening one costs more than its hit. */
 export class PreparedReads {
-  readonly #kept = new Map<string, PreparedRead>();
+  /** By a hash, which spares a hit the making of a string. Of two that collide, the later stays. */
+  readonly #kept = new Map<number, PreparedRead>();
 
   /** `prepare` is given a call whose bytes it may keep. */
-  get(call: Call, user: string | undefined, prepare: (call: Call) => PreparedRead): PreparedRead {
+  get(call: Call, rule: ReadRule, user: string | undefined, prepare: Prepare): PreparedRead {
     const { name, body } = call;
-    if (body.length > MAX_KEPT_BODY_BYTES) return prepare(call);
-    const key = variantPrefix(name, user) + body.toString('latin1');
-    let prepared = this.#kept.get(key);
-    if (!prepared) {
-      if (this.#kept.size >= MAX_KEPT) this.clear();
-      this.#kept.set(key, (prepared = prepare({ name, body: ownCopy(body) })));
-    }
+    if (body.length > MAX_KEPT_BODY_BYTES) return prepare(call, rule, user);
+    const hash = hashOf(call, user);
+    const kept = this.#kept.get(hash);
+    if (kept && kept.user === user && isSameCall(kept.read, call)) return kept;
+
+    if (this.#kept.size >= MAX_KEPT) this.clear();
+    const prepared = prepare({ name, body: ownCopy(body) }, rule, user);
+    this.#kept.set(hash, prepared);
     return prepared;
   }
 
@@ -37,4 +42,23 @@ export class PreparedReads {
   clear(): void {
     this.#kept.clear();
   }
+}
+
+function mix(hash: number, code: number): number {
+  return Math.imul(hash ^ code, 0x01000193);
+}
+
+/** Small enough for V8 to keep as an integer. */
+function hashOf({ name, body }: Call, user = ''): number {
+  let hash = 0;
+  for (let at = 0; at < name.length; at++) hash = mix(hash, name.charCodeAt(at));
+  for (let at = 0; at < user.length; at++) hash = mix(hash, user.charCodeAt(at));
+  for (let at = 0; at < body.length; at++) hash = mix(hash, body[at]);
+  return hash >>> 2;
+}
+
+function isSameCall({ method, args: { bytes } }: ReadCall, { name, body }: Call): boolean {
+  if (method !== name || bytes.length !== body.length) return false;
+  for (let at = 0; at < body.length; at++) if (bytes[at] !== body[at]) return false;
+  return true;
 }

@@ -73,9 +73,7 @@ export class RequestHandler {
   #read(call: Call, rule: ReadRule, session: Session, now: number): Answer {
     const { policy, guard, sources, clock } = this.#parts;
     const { user } = session;
-    const { read, cached, count } = policy.prepared.get(call, user, (own) =>
-      this.#prepare(own, rule, user),
-    );
+    const { read, cached, count } = policy.prepared.get(call, rule, user, this.#prepare);
     guard.noteRead(read, user);
     count?.();
 
@@ -90,22 +88,22 @@ export class RequestHandler {
     );
   }
 
-  #prepare(call: Call, rule: ReadRule, user: string | undefined): PreparedRead {
+  readonly #prepare = (call: Call, rule: ReadRule, user: string | undefined): PreparedRead => {
     const { policy, observer } = this.#parts;
     const read = openRead(call, rule, policy.defaultCatalog);
     const count = observer?.counterOf(read, user);
     const region = policy.regions[rule.cache];
     const cacheable = region.lifetimes.ttl > 0 && !(policy.strict && isUnlogged(read));
     const plan = cacheable ? planRead(read, user, policy) : undefined;
-    if (!plan) return { read, cached: undefined, count };
+    if (!plan) return { read, user, cached: undefined, count };
     const query: Query<Reply> = {
       keys: plan.keys,
       region,
       rememberAs: plan.rememberAs,
       load: (wanted, background) => this.#load(read, plan, user, wanted, background),
     };
-    return { read, cached: { plan, query }, count };
-  }
+    return { read, user, cached: { plan, query }, count };
+  };
 
   #readThrough(query: Query<Reply>, plan: ReadPlan, now: number): Answer {
     const result = this.#parts.cache.read(query, now);

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
+import { levels } from 'pino';
 import type { Logger } from 'pino';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
@@ -13,6 +14,7 @@ import type { ClientHost, ClientLimits } from './client-connection.js';
 import { CLOSE_REASONS } from './outcome.js';
 import type { CloseReason, Outcome } from './outcome.js';
 import type { RequestHandler } from './request-handler.js';
+import { Roster } from './roster.js';
 import type { Session } from './session.js';
 
 export interface ThriftServerOptions {
@@ -28,6 +30,7 @@ export interface ThriftServerOptions {
 
 const LISTEN_BACKLOG = 4096;
 const KEEP_ALIVE_MS = 60_000;
+const DEBUG_LEVEL = levels.values.debug;
 
 /** Accepts Thrift clients, and lets them go in good order. */
 export class ThriftServer implements ClientHost {
@@ -38,7 +41,7 @@ export class ThriftServer implements ClientHost {
   readonly rejections = new Map<CloseReason, number>(CLOSE_REASONS.map((reason) => [reason, 0]));
   readonly #options: ThriftServerOptions;
   readonly #server: net.Server;
-  readonly #connections = new Set<ClientConnection>();
+  readonly #connections = new Roster<ClientConnection>();
   readonly #stopKeepingAlive: Cancel;
   #onEmpty: (() => void) | undefined;
 
@@ -60,7 +63,7 @@ export class ThriftServer implements ClientHost {
       : net.createServer(socketOptions, accept);
     // Turning this on takes four system calls, which a connection for a single call need not pay.
     this.#stopKeepingAlive = every(this.clock, KEEP_ALIVE_MS, () => {
-      for (const connection of this.#connections) connection.keepAlive(KEEP_ALIVE_MS);
+      for (const connection of this.#connections.all()) connection.keepAlive(KEEP_ALIVE_MS);
     });
     this.#server.maxConnections = options.maxConnections;
     this.#server.on('drop', (peer) => {
@@ -96,20 +99,20 @@ export class ThriftServer implements ClientHost {
   /** Stops accepting. Resolves once every call that has arrived is answered. */
   async drain(): Promise<void> {
     this.#server.close();
-    for (const connection of this.#connections) connection.endWhenIdle();
+    for (const connection of this.#connections.all()) connection.endWhenIdle();
     if (this.#connections.size > 0) await new Promise<void>((empty) => (this.#onEmpty = empty));
   }
 
   destroy(): void {
     this.#stopKeepingAlive();
     this.#server.close();
-    for (const connection of this.#connections) connection.destroy();
+    for (const connection of this.#connections.all()) connection.destroy();
   }
 
   answered(outcome: Outcome, ms: number, call: Message, session: Session): void {
     const { onAnswered, log } = this.#options;
     onAnswered(outcome, ms);
-    if (log.levelVal <= log.levels.values.debug) {
+    if (log.levelVal <= DEBUG_LEVEL) {
       log.debug(
         { method: call.name, outcome, ms, user: session.user, client: session.peer },
         'Call',

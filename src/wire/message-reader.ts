@@ -1,17 +1,21 @@
 import { Pacer } from '../runtime/pacer.js';
-import { int32At, MessageType, WireError } from './protocol.js';
+import { nameAt } from './method-names.js';
+import { int32At, MessageType, STRICT_VERSION, WireError } from './protocol.js';
 import type { Message } from './protocol.js';
 import { StructScanner } from './scanner.js';
 
 const MAX_NAME_BYTES = 256;
-const STRICT_VERSION = 0x8001;
-/** Joining more than this in one go would hold up other connections. */
-const JOIN_STRIDE_BYTES = 4 << 20;
+/** Handling more than this in one go would hold up other connections. */
+const LARGE_BYTES = 4 << 20;
+/** Small, because each fresh page of the joined message costs a fault. */
+const JOIN_STRIDE_BYTES = 512 << 10;
 /** A sender that drips bytes must not cost an object for each one. */
 const SMALL_PART_BYTES = 512;
 
 /** A very large message is a promise: its parts are still being joined. */
 export type Received = Message | Promise<Message>;
+
+type Head = Omit<Message, 'body'>;
 
 /** Cuts a byte stream into messages of the strict binary protocol, framed or not. */
 export class MessageReader {
@@ -19,7 +23,7 @@ export class MessageReader {
   readonly #deliver: (message: Received, size: number) => void;
   readonly #scanner = new StructScanner();
   #framed: boolean | undefined;
-  #head: Omit<Message, 'body'> | undefined;
+  #head: Head | undefined;
   #framedBodySize = 0;
   #parts: Buffer[] = [];
   #size = 0;
@@ -39,6 +43,10 @@ export class MessageReader {
     return this.#head !== undefined || this.#carried !== undefined;
   }
 
+  get midLargeMessage(): boolean {
+    return this.#size > LARGE_BYTES;
+  }
+
   /** Delivers each message that the chunk completes. After a `WireError` the stream is unusable. */
   push(fresh: Buffer): void {
     const chunk = this.#carried ? Buffer.concat([this.#carried, fresh]) : fresh;
@@ -49,9 +57,13 @@ export class MessageReader {
       if (!head) break;
       const start = position;
       position = this.#scanner.scan(chunk, start);
-      if (position > start) this.#keep(chunk.subarray(start, position));
-      if (!this.#scanner.done) break;
-      this.#finish(head);
+      const part = chunk.subarray(start, position);
+      if (this.#scanner.done) {
+        this.#finish(head, part);
+      } else {
+        this.#keep(part);
+        break;
+      }
     }
     this.#carried = position < chunk.length ? chunk.subarray(position) : undefined;
   }
@@ -81,7 +93,7 @@ export class MessageReader {
     const bodyStart = nameEnd + 4;
     if (chunk.length < bodyStart) return start;
 
-    const name = chunk.toString('latin1', at + 8, nameEnd);
+    const name = nameAt(chunk, at + 8, nameEnd);
     this.#head = { name, type, seqId: int32At(chunk, nameEnd) };
     this.#framedBodySize = frameSize - (bodyStart - at);
     this.#scanner.begin(this.#framed ? this.#framedBodySize : this.#maxBytes);
@@ -89,6 +101,7 @@ export class MessageReader {
   }
 
   #keep(part: Buffer): void {
+    if (part.length === 0) return;
     const last = this.#parts.length - 1;
     if (last >= 0 && this.#parts[last].length + part.length < SMALL_PART_BYTES) {
       this.#parts[last] = Buffer.concat([this.#parts[last], part]);
@@ -98,26 +111,31 @@ export class MessageReader {
     this.#size += part.length;
   }
 
-  #finish({ name, type, seqId }: Omit<Message, 'body'>): void {
-    const parts = this.#parts;
-    const size = this.#size;
+  #finish(head: Head, lastPart: Buffer): void {
+    const size = this.#size + lastPart.length;
     if (this.#framed && size !== this.#framedBodySize) {
       throw new WireError('malformed', 'a frame is longer than its message');
     }
     this.#head = undefined;
+    if (this.#size === 0) return this.#deliver(messageOf(head, lastPart), size);
+
+    const parts = this.#parts;
+    parts.push(lastPart);
     this.#parts = [];
     this.#size = 0;
-    if (parts.length === 1 || size <= JOIN_STRIDE_BYTES) {
-      const body = parts.length === 1 ? parts[0] : Buffer.concat(parts, size);
-      this.#deliver({ name, type, seqId, body }, size);
-    } else {
-      const joined = joinInTurns(parts, size).then((body) => ({ name, type, seqId, body }));
-      this.#deliver(joined, size);
-    }
+    const received =
+      size <= LARGE_BYTES
+        ? messageOf(head, Buffer.concat(parts, size))
+        : joinInTurns(head, parts, size);
+    this.#deliver(received, size);
   }
 }
 
-async function joinInTurns(parts: Buffer[], size: number): Promise<Buffer> {
+function messageOf({ name, type, seqId }: Head, body: Buffer): Message {
+  return { name, type, seqId, body };
+}
+
+async function joinInTurns(head: Head, parts: Buffer[], size: number): Promise<Message> {
   const whole = Buffer.allocUnsafeSlow(size);
   const pacer = new Pacer(JOIN_STRIDE_BYTES);
   let end = size;
@@ -126,7 +144,7 @@ async function joinInTurns(parts: Buffer[], size: number): Promise<Buffer> {
     whole.set(part, end);
     if (pacer.due(part.length)) await pacer.pause();
   }
-  return whole;
+  return messageOf(head, whole);
 }
 
 /** Names what a stream speaks, if it is not ours. Undefined until enough bytes have come. */

@@ -1,5 +1,7 @@
+import { Buffer } from 'node:buffer';
 import type { Writable } from 'node:stream';
 import { Pacer } from '../runtime/pacer.js';
+import { putInt32, STRICT_VERSION } from './protocol.js';
 import type { Message } from './protocol.js';
 
 /** Up to here, one copy is cheaper than a gathered write. */
@@ -12,11 +14,11 @@ function encodeHead({ name, type, seqId, body }: Message, framed: boolean, spare
   const size = 12 + name.length;
   let at = framed ? 4 : 0;
   const head = Buffer.allocUnsafe(at + size + spare);
-  if (framed) head.writeInt32BE(size + body.length, 0);
-  at = head.writeUInt32BE(0x80010000 + type, at);
-  at = head.writeInt32BE(name.length, at);
+  if (framed) putInt32(head, 0, size + body.length);
+  at = putInt32(head, at, (STRICT_VERSION << 16) | type);
+  at = putInt32(head, at, name.length);
   for (let index = 0; index < name.length; index++) head[at++] = name.charCodeAt(index);
-  head.writeInt32BE(seqId, at);
+  putInt32(head, at, seqId);
   return head;
 }
 

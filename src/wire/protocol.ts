@@ -15,6 +15,9 @@ export const Type = {
   UUID: 16,
 } as const;
 
+/** The first two bytes of a message. */
+export const STRICT_VERSION = 0x8001;
+
 export const MessageType = { CALL: 1, REPLY: 2, EXCEPTION: 3, ONEWAY: 4 } as const;
 
 function byType(sizes: Partial<Record<keyof typeof Type, number>>): Uint8Array {
@@ -60,4 +63,13 @@ export class WireError extends Error {
 /** Unchecked, and several times faster than `readInt32BE`. */
 export function int32At(bytes: Buffer, at: number): number {
   return (bytes[at] << 24) | (bytes[at + 1] << 16) | (bytes[at + 2] << 8) | bytes[at + 3];
+}
+
+/** Unchecked too. Returns where the number ends. */
+export function putInt32(bytes: Buffer, at: number, value: number): number {
+  bytes[at] = value >> 24;
+  bytes[at + 1] = value >> 16;
+  bytes[at + 2] = value >> 8;
+  bytes[at + 3] = value;
+  return at + 4;
 }
