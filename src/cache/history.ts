@@ -2,6 +2,7 @@ import type { Packed } from './packing.js';
 import type { Path } from './types.js';
 
 export const REMEMBER_SECONDS = 60;
+const FORGET_STRIDE = 20_000;
 
 export interface Served extends Packed {
   readonly item: string;
@@ -46,9 +47,11 @@ export class History {
     return [...this.#byPath].flatMap(([key, list]) => (key.startsWith(prefix) ? list : []));
   }
 
-  /** Hands each value that is too old to `onForget`. */
-  forgetOld(now: number, onForget: (served: Served) => void): void {
+  /** Hands each value that is too old to `onForget`. It yields only when every list is whole. */
+  *forgetOld(now: number, onForget: (served: Served) => void): Generator<void> {
+    let steps = 0;
     for (const [key, list] of this.#byPath) {
+      steps += list.length;
       let kept = 0;
       for (const served of list) {
         if (servedLately(served.servedAt, now)) {
@@ -60,6 +63,10 @@ export class History {
       }
       list.length = kept;
       if (kept === 0) this.#byPath.delete(key);
+      if (steps >= FORGET_STRIDE) {
+        steps = 0;
+        yield;
+      }
     }
   }
 }

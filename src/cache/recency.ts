@@ -1,7 +1,7 @@
-import { LRUCache } from 'lru-cache';
 import { servedLately } from './history.js';
 import { NEVER } from './tree.js';
 import type { Slot } from './tree.js';
+import { UseOrder } from './use-order.js';
 
 /** Entries that were never hit keep this share of the cache, to have time to prove themselves. */
 const UNPROVEN_SHARE = 0.25;
@@ -11,50 +11,40 @@ const UNPROVEN_SHARE = 0.25;
  * a scan pushes out its own entries and leaves the hot ones.
  */
 export class Recency<Entry extends Slot> {
-  readonly #unproven: LRUCache<Entry, Entry>;
-  readonly #proven: LRUCache<Entry, Entry>;
-
-  constructor(maxBytes: number) {
-    this.#unproven = new LRUCache({ maxSize: maxBytes });
-    this.#proven = new LRUCache({ maxSize: maxBytes });
-  }
+  readonly #unproven = new UseOrder<Entry>();
+  readonly #proven = new UseOrder<Entry>();
 
   get bytes(): number {
-    return this.#unproven.calculatedSize + this.#proven.calculatedSize;
+    return this.#unproven.bytes + this.#proven.bytes;
   }
 
   get count(): number {
-    return this.#unproven.size + this.#proven.size;
+    return this.#unproven.count + this.#proven.count;
   }
 
-  /** The caller makes room first. `servedAt` says which list an entry is in. */
+  /** The caller makes room first. `servedAt` says which order an entry is in. */
   add(entry: Entry, size: number): void {
-    this.#listOf(entry).set(entry, entry, { size });
+    this.#orderOf(entry).add(entry, size);
   }
 
-  remove(entry: Entry): void {
-    this.#listOf(entry).delete(entry);
+  remove(entry: Entry, size: number): void {
+    this.#orderOf(entry).remove(entry, size);
   }
 
   touch(entry: Entry): void {
-    this.#proven.get(entry);
+    this.#proven.touch(entry);
   }
 
   /** With `spareServed`, never an entry that was served lately. */
   victim(now: number, spareServed: boolean): Entry | undefined {
-    const unproven = oldest(this.#unproven);
-    if (unproven && this.#unproven.calculatedSize > this.bytes * UNPROVEN_SHARE) return unproven;
-    const proven = oldest(this.#proven);
+    const unproven = this.#unproven.oldest;
+    if (unproven && this.#unproven.bytes > this.bytes * UNPROVEN_SHARE) return unproven;
+    const proven = this.#proven.oldest;
     if (!proven || (spareServed && servedLately(proven.servedAt, now))) return unproven;
     return proven;
   }
 
-  #listOf(entry: Entry): LRUCache<Entry, Entry> {
+  #orderOf(entry: Entry): UseOrder<Entry> {
     return entry.servedAt === NEVER ? this.#unproven : this.#proven;
   }
-}
-
-function oldest<Entry extends Slot>(list: LRUCache<Entry, Entry>): Entry | undefined {
-  for (const entry of list.rkeys()) return entry;
-  return undefined;
 }

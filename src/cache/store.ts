@@ -13,7 +13,7 @@ export interface Bounds {
   readonly maxEntries: number;
 }
 
-/** What V8 spends on bookkeeping, as measured on 64-bit Node. */
+/** What V8 spends on bookkeeping, as measured on 64-bit Node. A slot in a full group takes less. */
 const OVERHEAD = { slot: 300, buffer: 250, node: 350, remembered: 150 };
 /** The history may take this much beyond the bound. What it needs past that, the cache gives up. */
 const HISTORY_ALLOWANCE = 0.25;
@@ -25,7 +25,7 @@ export class Store<Claim> {
   readonly history = new History();
   readonly #bounds: Bounds;
   readonly #now: () => number;
-  readonly #recency: Recency<Slot<Claim>>;
+  readonly #recency = new Recency<Slot<Claim>>();
   #root = new ScopeNode<Claim>(undefined, '');
   /** Bytes of nodes and templates, which entries share. */
   #sharedBytes = 0;
@@ -35,7 +35,6 @@ export class Store<Claim> {
   constructor(bounds: Bounds, now: () => number) {
     this.#bounds = bounds;
     this.#now = now;
-    this.#recency = new Recency(bounds.maxBytes);
   }
 
   get bytes(): number {
@@ -102,12 +101,13 @@ export class Store<Claim> {
     return old !== undefined;
   }
 
-  /** Notes a hit. */
+  /** Notes a hit. The first of each minute leaves the slot's group, lest it keep cold ones cached. */
   serve(slot: Slot<Claim>, second: number): void {
-    if (slot.servedAt === NEVER) {
-      this.#recency.remove(slot);
+    if (slot.servedAt < second - (second % 60)) {
+      const size = sizeOf(slot);
+      this.#recency.remove(slot, size);
       slot.servedAt = second;
-      this.#recency.add(slot, sizeOf(slot));
+      this.#recency.add(slot, size);
     } else {
       slot.servedAt = second;
       this.#recency.touch(slot);
@@ -137,7 +137,8 @@ export class Store<Claim> {
   }
 
   forgetOldHistory(): void {
-    this.history.forgetOld(this.#now(), ({ template }: Served) => this.#use(template, -1));
+    const release = ({ template }: Served): void => this.#use(template, -1);
+    this.#begin(this.history.forgetOld(this.#now(), release));
   }
 
   #grow(path: Path): ScopeNode<Claim> {
@@ -177,12 +178,15 @@ export class Store<Claim> {
     } else {
       this.#root = new ScopeNode(undefined, '');
     }
-    const sweep = this.#sweep(node);
-    if (!advance(sweep)) {
-      this.#unswept.push(sweep);
-      this.#sweeping ??= this.#sweepInTurns();
-    }
+    this.#begin(this.#sweep(node));
     return stored;
+  }
+
+  /** A short sweep is over at once. A long one goes on in turns. */
+  #begin(sweep: Iterator<void>): void {
+    if (advance(sweep)) return;
+    this.#unswept.push(sweep);
+    this.#sweeping ??= this.#sweepInTurns();
   }
 
   *#sweep(subtree: ScopeNode<Claim>): Generator<void> {
@@ -211,7 +215,7 @@ export class Store<Claim> {
     const { stamp, item, content, template, servedAt } = slot;
     if (!stamp) return;
     const size = sizeOf(slot);
-    this.#recency.remove(slot);
+    this.#recency.remove(slot, size);
     slot.node.count(-1);
     stamp.region.entries--;
     stamp.region.bytes -= size;

@@ -14,6 +14,8 @@ export class Slot<Claim = unknown> implements Packed {
   template: Template | undefined = undefined;
   /** The last hit, in whole seconds: V8 keeps a small integer inline. */
   servedAt = NEVER;
+  /** The slots that share its place in the order of use. */
+  group: Slot[] | undefined = undefined;
   /** The one load that may store here. */
   claim: Claim | undefined = undefined;
 

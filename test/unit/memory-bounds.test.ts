@@ -9,9 +9,9 @@ const COLUMNS = Array.from({ length: 30 }, (_, index) => `a_long_column_name_${i
 const partitionBytes = (item: string) =>
   encode(hive.partition('db.t', [item], { columns: COLUMNS, location: `file:/t/k=${item}` }));
 
-function cacheOf(maxBytes: number, bytesOf = partitionBytes) {
+function cacheOf(maxBytes: number, bytesOf = partitionBytes, maxEntries = Infinity) {
   const clock = new FakeClock();
-  const cache = new Cache<undefined>({ clock, maxBytes, maxEntries: Infinity, maxRefreshes: 1 });
+  const cache = new Cache<undefined>({ clock, maxBytes, maxEntries, maxRefreshes: 1 });
   const region = Object.assign(new Region(), {
     lifetimes: { ttl: 60 * MINUTE, refresh: 0, missingTtl: 0, serveStaleFor: 0 },
   });
@@ -74,4 +74,38 @@ test('a large subtree is out of reach at once, and leaves the byte count in turn
   expect(await read('t', 1)).toBe('miss');
   await cache.swept();
   expect(region.entries).toBe(1);
+});
+
+test('a hot partition does not keep cached the cold ones that were read with it', async () => {
+  const { cache, clock, read } = cacheOf(1 << 30, (item) => Buffer.from(item), 40);
+  for (const table of ['t', 't', 'u', 'u']) await read(table, 20);
+  clock.advance(MINUTE);
+  await read('t', 1);
+  for (let step = 0; step < 2 * 19; step++) await read(`new${step >> 1}`, 1);
+  expect(['t', 'u'].map((table) => [...cache.stampsAt([table])].length)).toEqual([1, 20]);
+  expect(await read('t', 1)).toBe('hit');
+});
+
+test('a hit puts a table last in line for eviction', async () => {
+  const { cache, read } = cacheOf(1 << 30, (item) => Buffer.from(item), 2);
+  for (const table of ['a', 'a', 'b', 'b', 'a', 'c']) await read(table, 1);
+  expect(['a', 'b', 'c'].map((table) => [...cache.stampsAt([table])].length)).toEqual([1, 0, 1]);
+});
+
+test('a large history is forgotten in turns, and what is served meanwhile is remembered', async () => {
+  const { cache, clock, read } = cacheOf(1 << 30, (item) => Buffer.from(item));
+  for (const table of ['a', 'a', 'b', 'b']) await read(table, 20_000);
+  cache.invalidate([{ path: [] }]);
+  await cache.swept();
+  const whole = cache.historyBytes;
+  clock.advance(MINUTE);
+  await cache.swept();
+  clock.advance(5 * SECOND);
+  expect(cache.historyBytes).toBe(whole / 2);
+
+  for (const table of ['a', 'a', 'b', 'b']) await read(table, 1);
+  cache.invalidate([{ path: [] }]);
+  await cache.swept();
+  expect(cache.servedUnder(['a'])).toHaveLength(1);
+  expect(cache.servedUnder(['b'])).toHaveLength(1);
 });
