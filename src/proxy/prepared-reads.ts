@@ -49,7 +49,7 @@ function mix(hash: number, code: number): number {
 }
 
 /** Small enough for V8 to keep as an integer. */
-function hashOf({ name, body }: Call, user = ''): number {
+export function hashOf({ name, body }: Call, user = ''): number {
   let hash = 0;
   for (let at = 0; at < name.length; at++) hash = mix(hash, name.charCodeAt(at));
   for (let at = 0; at < user.length; at++) hash = mix(hash, user.charCodeAt(at));

@@ -153,6 +153,13 @@ export class Connection {
       return this.fail('bad_reply', `its reply is unusable: ${causeOf(error)}`);
     }
     if (!this.#awaited && this.#reader.midMessage) this.fail('bad_reply', 'it spoke unasked');
+    else if (this.#reader.midLargeMessage) this.#letOthersRun();
+  }
+
+  /** Node would read 32 chunks in a row, and V8 answers each with some milliseconds of marking. */
+  #letOthersRun(): void {
+    this.#socket.pause();
+    setImmediate(() => this.#socket.resume());
   }
 
   #receive(received: Received): void {

@@ -1,10 +1,13 @@
 import thrift from 'thrift';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import service from '../../thrift/generated/Metastore.js';
+import { hashOf } from '../../src/proxy/prepared-reads.js';
+import { MessageReader } from '../../src/wire/message-reader.js';
 import { MessageType } from '../../src/wire/protocol.js';
 import { callBytes } from '../support/client.js';
 import { encode } from '../support/codec.js';
 import * as hive from '../support/hive.js';
+import { seeded } from '../support/random.js';
 import { scenario, until } from '../support/scenario.js';
 import { applicationError, result, unknownMethod } from '../support/scripted-metastore.js';
 
@@ -233,4 +236,64 @@ describe('methods that Hive 4.0.1 removed', () => {
     on.hms.scripts.set('get_table', () => applicationError('broken', 6));
     expect((await on.call(oldTable('db.t'))).error).toBe('broken');
   });
+});
+
+describe('reads whose hashes collide', () => {
+  /** Two names of one length that give the same hash. */
+  function colliding(hashFor: (name: string) => number) {
+    const [random, seen] = [seeded(1), new Map<number, string>()];
+    for (;;) {
+      const name = random
+        .below(2 ** 30)
+        .toString(36)
+        .padStart(6, 'n');
+      const other = seen.get(hashFor(name));
+      if (other !== undefined && other !== name) return [other, name];
+      seen.set(hashFor(name), name);
+    }
+  }
+  const body = encode(hive.getTable('db.xxxxxx')[1]);
+  const nameStart = body.indexOf('xxxxxx');
+
+  test('each get their own table', async () => {
+    const tables = colliding((name) => {
+      body.write(name, nameStart);
+      return hashOf({ name: 'get_table_req', body });
+    });
+    const { hms, ok } = await scenario();
+    for (const table of tables) hms.put(`db.${table}`, {});
+    for (const table of [...tables, ...tables])
+      expect(await ok(hive.getTable(`db.${table}`))).toMatchObject({ 1: { 1: table } });
+  });
+
+  test('are each made as their own user', async () => {
+    const call = { name: 'get_table_req', body: encode(hive.getTable('db.t')[1]) };
+    const users = colliding((name) => hashOf(call, name));
+    const { hms, ok } = await scenario();
+    hms.scripts.set('get_table_req', ({ user }) => result({ 0: { 1: { 3: user } } }));
+    for (const user of [...users, ...users])
+      expect(await ok(hive.getTable('db.t'), user)).toEqual({ 1: { 3: user } });
+  });
+});
+
+test('a very large reply is read a few chunks at a turn of the event loop', async () => {
+  const { hms, parts } = await scenario();
+  hms.once('get_all_databases', () => result({ 0: ['x'.repeat(24 << 20)] }));
+  const pushes = vi.spyOn(MessageReader.prototype, 'push');
+  onTestFinished(() => pushes.mockRestore());
+
+  let done = false;
+  void parts.upstream
+    .send({ name: 'get_all_databases', body: encode({}) }, undefined, 'read')
+    .finally(() => (done = true));
+  const bytesByTurn: number[] = [];
+  await until(() => {
+    bytesByTurn.push(pushes.mock.calls.reduce((sum, [chunk]) => sum + chunk.length, 0));
+    pushes.mockClear();
+    return done;
+  });
+  let read = 0;
+  const late = bytesByTurn.filter((bytes) => (read += bytes) > 8 << 20);
+  expect(read).toBeGreaterThan(24 << 20);
+  expect(Math.max(...late)).toBeLessThanOrEqual(256 << 10);
 });

@@ -80,3 +80,13 @@ test('of a repeated field the last counts, as it does for the server', () => {
   const twice = Buffer.concat([encode({ 1: 'first' }).subarray(0, -1), encode({ 1: 'second' })]);
   expect(new Struct(twice).text(1)).toBe('second');
 });
+
+test('a method name is never taken for a recent one that differs in one byte', () => {
+  const base = 'get_table_req';
+  const names = [...base].flatMap((_, at) => [
+    base,
+    `${base.slice(0, at)}\xe9${base.slice(at + 1)}`,
+  ]);
+  const calls = [...names, ''].map((name) => ({ ...SAMPLES[0], name }));
+  expect(read(calls.map((call) => encodeMessage(call))).messages).toEqual(calls);
+});
