@@ -17,9 +17,9 @@ export const BATCHES = '100 partitions by name, 16 clients, a connection per cal
 const DAYS = range(365).map((day) =>
   new Date(Date.UTC(2025, 0, 1 + day)).toISOString().slice(0, 10),
 );
-const TABLE_READS = range(20).map((index) => hive.getTable(`bench.table_${index}`));
+export const TABLE_READS = range(20).map((index) => hive.getTable(`bench.table_${index}`));
 const MANY_NEW = { clients: 16, reconnect: true };
-const MANY_KEPT = { clients: 16, reconnect: false };
+export const MANY_KEPT = { clients: 16, reconnect: false };
 
 /** Makes the tables, and then warms the metastore's JVM for 30 seconds. */
 export async function prepare(hms: Metastore) {
@@ -73,88 +73,53 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
   const tables = await exchangesOf(TABLE_READS, Object.values({ ...sides, ...modes }));
   for (const port of Object.values(modes)) await load(port, tables, { ...MANY_NEW, ms: 2000 });
 
-  const fresh = await alternate({ ...sides, ...modes }, tables, MANY_NEW, 7);
-  report.timings(PER_CALL, fresh);
-  report.result('Table hits, a connection per call', fresh.proxy.rate / fresh.HMS.rate, '× HMS', [
-    '≥',
-    80,
-  ]);
-  report.result(
-    'The same',
-    (100 * fresh.proxy.rate) / fresh['bare server'].rate,
-    '% of the bare server',
-    ['≥', 80],
-  );
-
-  const kept = await alternate(sides, tables, MANY_KEPT, 7);
-  report.timings(KEPT, kept);
-  report.result(
-    'Table hits, kept connections',
-    (100 * kept.proxy.rate) / kept['bare server'].rate,
-    '% of the bare server',
-    ['≥', 70],
-  );
-
-  const batches = await alternate(
-    sides,
-    await exchangesOf(batchReads(50), Object.values(sides)),
-    MANY_NEW,
-  );
-  report.timings(BATCHES, batches);
-  report.result(
-    '100 cached partitions, in batches that differ and overlap',
-    batches.proxy.rate / batches.HMS.rate,
-    '× HMS',
-    ['≥', 30],
-  );
-  report.result(
-    '`strict` hits, a connection per call',
-    fresh['proxy, strict'].rate / fresh.HMS.rate,
-    '× HMS',
-    ['≥', 25],
-  );
-  report.result(
-    'Caching off, a connection per call',
-    fresh['proxy, caching off'].rate / fresh.HMS.rate,
-    '× HMS',
-    ['≥', 4],
-  );
-  report.result(
-    'Replicated hits, a connection per call',
-    (100 * fresh['proxy, replicated'].rate) / fresh.proxy.rate,
-    '% of a lone proxy',
-  );
+  const fresh = await alternate({ ...sides, ...modes }, tables, MANY_NEW, 11);
+  const kept = await alternate(sides, tables, { ...MANY_KEPT, ms: 500 }, 31);
+  const batchExchanges = await exchangesOf(batchReads(50), Object.values(sides));
+  const batches = await alternate(sides, batchExchanges, MANY_NEW, 7);
 
   // With room for one entry and twenty tables read in turn, each read misses, stores and evicts.
   const missing = {
     HMS: hms.port,
     proxy: await proxyWith({ 'hive.metastore-cache-maximum-size': '1' }),
+    'bare relay': (await started.add(startScript('bare-relay.ts', hms.port))).port,
   };
-  await load(missing.proxy, tables, { clients: 4, reconnect: false, ms: 8000 });
-  const misses = await alternate(missing, tables, { clients: 1, reconnect: false }, 7);
-  report.timings('A miss, 1 kept connection', misses);
-  report.result(
-    'A miss on a kept connection',
-    misses.proxy.p50 / misses.HMS.p50,
-    "× HMS's latency",
-    ['≤', 1.15],
-  );
+  for (const port of [missing.proxy, missing['bare relay']])
+    await load(port, tables, { clients: 4, reconnect: false, ms: 15_000 });
+  const misses = await alternate(missing, tables, { clients: 1, reconnect: false, ms: 300 }, 61);
 
-  // Two processes that are alike differ by a few percent, so each side has four.
-  const counting: Record<string, number> = {};
-  for (const index of range(8))
-    counting[index] = await proxyWith({ 'advice.enabled': String(index % 2 === 0) });
-  for (const port of Object.values(counting)) await load(port, tables, { ...MANY_KEPT, ms: 1000 });
-  const rates = Object.values(await alternate(counting, tables, { ...MANY_KEPT, ms: 100 }, 31)).map(
-    ({ rate }) => rate,
+  report.timings(PER_CALL, fresh.medians);
+  report.timings(KEPT, kept.medians);
+  report.timings(BATCHES, batches.medians);
+  report.timings('A miss, 1 kept connection', misses.medians);
+
+  const timesHms = (work: string, ratio: number, least: number) =>
+    report.result(work, ratio, '× HMS', ['≥', least]);
+  const ofBare = (work: string, ratio: number, least: number) =>
+    report.result(work, 100 * ratio, '% of the bare server', ['≥', least]);
+  timesHms('Table hits, a connection per call', fresh.ratio('proxy', 'HMS'), 80);
+  ofBare('The same', fresh.ratio('proxy', 'bare server'), 80);
+  ofBare('Table hits, kept connections', kept.ratio('proxy', 'bare server'), 70);
+  timesHms(
+    '100 cached partitions, in batches that differ and overlap',
+    batches.ratio('proxy', 'HMS'),
+    30,
   );
-  const [on, off] = [0, 1].map((side) =>
-    rates.reduce((sum, rate, index) => sum + (index % 2 === side ? rate : 0), 0),
-  );
+  timesHms('`strict` hits, a connection per call', fresh.ratio('proxy, strict', 'HMS'), 25);
+  timesHms('Caching off, a connection per call', fresh.ratio('proxy, caching off', 'HMS'), 4);
   report.result(
-    "The workload report's cost to hits on kept connections",
-    100 * (1 - on / off),
-    '%',
-    ['<', 3],
+    'Replicated hits, a connection per call',
+    100 * fresh.ratio('proxy, replicated', 'proxy'),
+    '% of a lone proxy',
+  );
+  const latency = "× HMS's latency";
+  report.result('A miss on a kept connection', misses.ratio('proxy', 'HMS', 'p50'), latency, [
+    '≤',
+    1.15,
+  ]);
+  report.result(
+    'The same through the bare relay',
+    misses.ratio('bare relay', 'HMS', 'p50'),
+    latency,
   );
 }

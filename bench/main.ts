@@ -1,15 +1,17 @@
-// Usage: [calls] [planning] [memory] [--chart FILE]. With no part named, it runs them all.
+// Usage: [calls] [advice] [planning] [memory] [--chart FILE]. With no part named, it runs them all.
 import { writeFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startMetastore } from '../test/systems/metastore.js';
+import { benchAdvice } from './advice.js';
 import { BATCHES, benchCalls, KEPT, PER_CALL, prepare } from './calls.js';
 import { Started, startPostgres } from './helpers.js';
 import { benchMemory } from './memory.js';
 import { benchPlanning } from './planning.js';
 import { Report } from './report.js';
 
-const PARTS = ['calls', 'planning', 'memory'];
+const ON_METASTORE = { calls: benchCalls, advice: benchAdvice, planning: benchPlanning };
+const PARTS = [...Object.keys(ON_METASTORE), 'memory'];
 const { values, positionals } = parseArgs({
   options: { chart: { type: 'string' } },
   allowPositionals: true,
@@ -17,18 +19,20 @@ const { values, positionals } = parseArgs({
 const unknown = positionals.find((part) => !PARTS.includes(part));
 if (unknown) throw new Error(`${unknown} is not one of ${PARTS.join(', ')}`);
 const wanted = (part: string) => positionals.length === 0 || positionals.includes(part);
+if (values.chart && !wanted('calls')) throw new Error('--chart needs the part "calls"');
 
 const report = new Report();
 const [base, started] = [new Started(), new Started()];
 try {
-  if (wanted('calls') || wanted('planning')) {
+  const onMetastore = Object.entries(ON_METASTORE).filter(([part]) => wanted(part));
+  if (onMetastore.length > 0) {
     const postgres = await base.add(startPostgres());
     const hms = await base.add(
       startMetastore({ version: '2.3', database: postgres.url, optimize: true }),
     );
     await prepare(hms);
-    if (wanted('calls')) await benchCalls(hms, report, started).finally(() => started.stop());
-    if (wanted('planning')) await benchPlanning(hms, report, started).finally(() => started.stop());
+    for (const [, bench] of onMetastore)
+      await bench(hms, report, started).finally(() => started.stop());
     await base.stop();
   }
   if (wanted('memory')) await benchMemory(report, started);

@@ -69,28 +69,38 @@ export async function load(port: number, exchanges: Buffer, shape: Shape): Promi
   return JSON.parse((await running).stdout);
 }
 
-/** The sides take turns, after one round that is not counted. Each figure is a median of rounds. */
+/**
+ * The sides take turns, after one round that is not counted. A ratio is taken within each round,
+ * so that the machine's drift cancels out. Every figure is a median of rounds.
+ */
 export async function alternate<Side extends string>(
   ports: Record<Side, number>,
   exchanges: Buffer,
   shape: Shape,
-  rounds = 5,
+  roundCount: number,
 ) {
+  type Round = Record<Side, Timing>;
   const sides = Object.keys(ports) as Side[];
-  const timings = sides.map((): Timing[] => []);
-  for (let round = -1; round < rounds; round++) {
-    for (const index of round % 2 ? range(sides.length).reverse() : range(sides.length)) {
-      const timing = await load(ports[sides[index]], exchanges, shape);
-      if (round >= 0) timings[index].push(timing);
-    }
+  const rounds: Round[] = [];
+  for (let index = -1; index < roundCount; index++) {
+    const round = {} as Round;
+    for (const side of index % 2 ? sides.toReversed() : sides)
+      round[side] = await load(ports[side], exchanges, shape);
+    if (index >= 0) rounds.push(round);
   }
-  const summary = (all: Timing[]) =>
+  const medianOf = (side: Side) =>
     Object.fromEntries(
-      Object.keys(all[0]).map((key) => [key, median(all.map((each) => each[key]))]),
+      Object.keys(rounds[0][side]).map((key) => [
+        key,
+        median(rounds.map((round) => round[side][key])),
+      ]),
     );
-  return Object.fromEntries(
-    sides.map((side, index) => [side, summary(timings[index])]),
-  ) as unknown as Record<Side, Timing>;
+  return {
+    rounds,
+    medians: Object.fromEntries(sides.map((side) => [side, medianOf(side)])),
+    ratio: (side: Side, base: Side, key: keyof Timing = 'rate') =>
+      median(rounds.map((round) => round[side][key] / round[base][key])),
+  };
 }
 
 export async function timed(work: () => Promise<unknown>) {
