@@ -12,7 +12,7 @@ import type { Report } from './report.js';
 /** Processes that are alike differ a little, so each side has four, in an order that favours none. */
 const COUNTING = [0, 3, 5, 6];
 /** Two that count and two that do not, against the other four. */
-const CONTROL = [0, 1, 6, 7];
+const CONTROL = [0, 1, 2, 3];
 const PROXIES = 8;
 
 async function benchCost(hms: Metastore, report: Report, started: Started) {

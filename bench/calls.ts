@@ -18,6 +18,8 @@ const DAYS = range(365).map((day) =>
   new Date(Date.UTC(2025, 0, 1 + day)).toISOString().slice(0, 10),
 );
 export const TABLE_READS = range(20).map((index) => hive.getTable(`bench.table_${index}`));
+/** The limit for pooling alone. */
+const POOLED = 'HMS, connections kept';
 const MANY_NEW = { clients: 16, reconnect: true };
 export const MANY_KEPT = { clients: 16, reconnect: false };
 
@@ -71,9 +73,18 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
     'proxy, caching off': await proxyWith({ 'hive.metastore-cache-ttl': '0s' }),
   };
   const tables = await exchangesOf(TABLE_READS, Object.values({ ...sides, ...modes }));
-  for (const port of Object.values(modes)) await load(port, tables, { ...MANY_NEW, ms: 2000 });
+  // V8 optimizes by the count of calls, so the slowest side needs the longest warm-up.
+  for (const port of Object.values({ ...sides, ...modes })) {
+    const ms = port === modes['proxy, caching off'] ? 15_000 : 2000;
+    await load(port, tables, { ...MANY_NEW, ms });
+  }
 
-  const fresh = await alternate({ ...sides, ...modes }, tables, MANY_NEW, 11);
+  const fresh = await alternate(
+    { ...sides, ...modes, [POOLED]: { port: hms.port, reconnect: false } },
+    tables,
+    MANY_NEW,
+    15,
+  );
   const kept = await alternate(sides, tables, { ...MANY_KEPT, ms: 500 }, 31);
   const batchExchanges = await exchangesOf(batchReads(50), Object.values(sides));
   const batches = await alternate(sides, batchExchanges, MANY_NEW, 7);
@@ -107,6 +118,11 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
   );
   timesHms('`strict` hits, a connection per call', fresh.ratio('proxy, strict', 'HMS'), 25);
   timesHms('Caching off, a connection per call', fresh.ratio('proxy, caching off', 'HMS'), 4);
+  report.result(
+    'The same from HMS itself, if clients keep their connections',
+    fresh.ratio(POOLED, 'HMS'),
+    '× HMS',
+  );
   report.result(
     'Replicated hits, a connection per call',
     100 * fresh.ratio('proxy, replicated', 'proxy'),

@@ -74,18 +74,21 @@ export async function load(port: number, exchanges: Buffer, shape: Shape): Promi
  * so that the machine's drift cancels out. Every figure is a median of rounds.
  */
 export async function alternate<Side extends string>(
-  ports: Record<Side, number>,
+  targets: Record<Side, number | { port: number; reconnect: boolean }>,
   exchanges: Buffer,
   shape: Shape,
   roundCount: number,
 ) {
   type Round = Record<Side, Timing>;
-  const sides = Object.keys(ports) as Side[];
+  const sides = Object.keys(targets) as Side[];
   const rounds: Round[] = [];
   for (let index = -1; index < roundCount; index++) {
     const round = {} as Round;
-    for (const side of index % 2 ? sides.toReversed() : sides)
-      round[side] = await load(ports[side], exchanges, shape);
+    for (const side of index % 2 ? sides.toReversed() : sides) {
+      const target = targets[side];
+      const { port, ...own } = typeof target === 'number' ? { port: target } : target;
+      round[side] = await load(port, exchanges, { ...shape, ...own });
+    }
     if (index >= 0) rounds.push(round);
   }
   const medianOf = (side: Side) =>
