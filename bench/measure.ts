@@ -26,6 +26,9 @@ export interface Shape {
   pauseMicroseconds?: number;
 }
 
+/** A port, or one whose clients connect otherwise than those of the other sides. */
+type Target = number | { port: number; reconnect: boolean };
+
 const folder = scratchFolder('load');
 process.on('exit', () => rmSync(folder, { recursive: true }));
 let compiled: Promise<unknown> | undefined;
@@ -74,7 +77,7 @@ export async function load(port: number, exchanges: Buffer, shape: Shape): Promi
  * so that the machine's drift cancels out. Every figure is a median of rounds.
  */
 export async function alternate<Side extends string>(
-  targets: Record<Side, number | { port: number; reconnect: boolean }>,
+  targets: Record<Side, Target>,
   exchanges: Buffer,
   shape: Shape,
   roundCount: number,
@@ -85,7 +88,7 @@ export async function alternate<Side extends string>(
   for (let index = -1; index < roundCount; index++) {
     const round = {} as Round;
     for (const side of index % 2 ? sides.toReversed() : sides) {
-      const target = targets[side];
+      const target: Target = targets[side];
       const { port, ...own } = typeof target === 'number' ? { port: target } : target;
       round[side] = await load(port, exchanges, { ...shape, ...own });
     }

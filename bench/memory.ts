@@ -97,9 +97,9 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
     ['10,000', small],
     ['1,000,000', large],
   ] as const) {
-    const stall = await stallDuring(proxy, () =>
-      discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6),
-    );
+    const pass = () => discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6);
+    let stall = 0;
+    for (let round = 0; round < 3; round++) stall = Math.max(stall, await stallDuring(proxy, pass));
     report.result(
       `Other clients' longest stall while a 200 MB reply passes, with ${cached} cached`,
       stall,
@@ -107,6 +107,8 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
       ['≤', 50],
     );
   }
+  // The flush has most to do if every entry has just been hit, and must be remembered.
+  for (const table of range(100)) await readPartitions(client, table);
   const flushing = await stallDuring(large, async () => {
     await large.admin.flush({ schema_name: 'bench' });
     while ((await large.admin.metric('entries')) > 1) await delay(100);
