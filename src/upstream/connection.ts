@@ -43,6 +43,8 @@ interface Awaited {
 }
 
 const KEEP_ALIVE_MS = 30_000;
+/** Of a very large reply. In bytes, because TLS gives chunks a quarter the size of plain ones. */
+const TURN_BYTES = 128 << 10;
 
 /** One socket to a metastore, with one call at a time. Any fault closes it for good. */
 export class Connection {
@@ -54,6 +56,7 @@ export class Connection {
   #seqId = 0;
   #awaited: Awaited | undefined;
   #heardAt = 0;
+  #readInTurn = 0;
   #closed = false;
 
   private constructor(address: Address, socket: net.Socket, options: ConnectionOptions) {
@@ -153,11 +156,14 @@ export class Connection {
       return this.fail('bad_reply', `its reply is unusable: ${causeOf(error)}`);
     }
     if (!this.#awaited && this.#reader.midMessage) this.fail('bad_reply', 'it spoke unasked');
-    else if (this.#reader.midLargeMessage) this.#letOthersRun();
+    else if (this.#reader.midLargeMessage) this.#letOthersRun(chunk.length);
   }
 
   /** Node would read 32 chunks in a row, and V8 answers each with some milliseconds of marking. */
-  #letOthersRun(): void {
+  #letOthersRun(bytesRead: number): void {
+    this.#readInTurn += bytesRead;
+    if (this.#readInTurn < TURN_BYTES) return;
+    this.#readInTurn = 0;
     this.#socket.pause();
     setImmediate(() => this.#socket.resume());
   }

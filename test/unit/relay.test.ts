@@ -1,3 +1,4 @@
+import { Socket } from 'node:net';
 import thrift from 'thrift';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import service from '../../thrift/generated/Metastore.js';
@@ -280,7 +281,8 @@ test('a very large reply is read a few chunks at a turn of the event loop', asyn
   const { hms, parts } = await scenario();
   hms.once('get_all_databases', () => result({ 0: ['x'.repeat(24 << 20)] }));
   const pushes = vi.spyOn(MessageReader.prototype, 'push');
-  onTestFinished(() => pushes.mockRestore());
+  const pauses = vi.spyOn(Socket.prototype, 'pause');
+  onTestFinished(() => void vi.restoreAllMocks());
 
   let done = false;
   void parts.upstream
@@ -295,5 +297,6 @@ test('a very large reply is read a few chunks at a turn of the event loop', asyn
   let read = 0;
   const late = bytesByTurn.filter((bytes) => (read += bytes) > 8 << 20);
   expect(read).toBeGreaterThan(24 << 20);
-  expect(Math.max(...late)).toBeLessThanOrEqual(256 << 10);
+  expect(Math.max(...late)).toBeLessThanOrEqual(320 << 10);
+  expect(pauses.mock.calls.length).toBeLessThanOrEqual(read / (128 << 10));
 });
