@@ -1,3 +1,4 @@
+import { Pacer } from '../runtime/pacer.js';
 import type { Packed } from './packing.js';
 import type { Path } from './types.js';
 
@@ -20,6 +21,7 @@ export function servedLately(servedAt: number, now: number): boolean {
 export class History {
   readonly #byPath = new Map<string, Served[]>();
   #bytes = 0;
+  #forgetting = false;
 
   get bytes(): number {
     return this.#bytes;
@@ -47,11 +49,13 @@ export class History {
     return [...this.#byPath].flatMap(([key, list]) => (key.startsWith(prefix) ? list : []));
   }
 
-  /** Hands each value that is too old to `onForget`. It yields only when every list is whole. */
-  *forgetOld(now: number, onForget: (served: Served) => void): Generator<void> {
-    let steps = 0;
+  /** Hands each value that is too old to `onForget`. It pauses only when every list is whole. */
+  async forgetOld(now: number, onForget: (served: Served) => void): Promise<void> {
+    if (this.#forgetting) return;
+    this.#forgetting = true;
+    const pacer = new Pacer(FORGET_STRIDE);
     for (const [key, list] of this.#byPath) {
-      steps += list.length;
+      const { length } = list;
       let kept = 0;
       for (const served of list) {
         if (servedLately(served.servedAt, now)) {
@@ -63,10 +67,8 @@ export class History {
       }
       list.length = kept;
       if (kept === 0) this.#byPath.delete(key);
-      if (steps >= FORGET_STRIDE) {
-        steps = 0;
-        yield;
-      }
+      if (pacer.due(length)) await pacer.pause();
     }
+    this.#forgetting = false;
   }
 }

@@ -7,6 +7,7 @@ import { Recency } from './recency.js';
 import { NEVER, ScopeNode } from './tree.js';
 import type { Slot } from './tree.js';
 import type { Key, Path, Scope, Stamp } from './types.js';
+import { GROUP_BYTES } from './use-order.js';
 
 export interface Bounds {
   readonly maxBytes: number;
@@ -85,7 +86,7 @@ export class Store<Claim> {
     slot.template = template;
     this.#use(template, 1);
     const size = sizeOf(slot);
-    if (this.#makeRoom(size)) {
+    if (this.#makeRoom(size + GROUP_BYTES)) {
       slot.stamp = stamp;
       // The new value has not been served, but a hot key stays among the proven ones.
       slot.servedAt = servedAt === NEVER ? NEVER : NEVER - 1;
@@ -137,8 +138,7 @@ export class Store<Claim> {
   }
 
   forgetOldHistory(): void {
-    const release = ({ template }: Served): void => this.#use(template, -1);
-    this.#begin(this.history.forgetOld(this.#now(), release));
+    void this.history.forgetOld(this.#now(), ({ template }: Served) => this.#use(template, -1));
   }
 
   #grow(path: Path): ScopeNode<Claim> {
@@ -178,15 +178,12 @@ export class Store<Claim> {
     } else {
       this.#root = new ScopeNode(undefined, '');
     }
-    this.#begin(this.#sweep(node));
+    const sweep = this.#sweep(node);
+    if (!advance(sweep)) {
+      this.#unswept.push(sweep);
+      this.#sweeping ??= this.#sweepInTurns();
+    }
     return stored;
-  }
-
-  /** A short sweep is over at once. A long one goes on in turns. */
-  #begin(sweep: Iterator<void>): void {
-    if (advance(sweep)) return;
-    this.#unswept.push(sweep);
-    this.#sweeping ??= this.#sweepInTurns();
   }
 
   *#sweep(subtree: ScopeNode<Claim>): Generator<void> {

@@ -2,6 +2,8 @@ import { LRUCache } from 'lru-cache';
 import type { Slot } from './tree.js';
 
 const MAX_GROUP_SIZE = 32;
+/** What V8 spends on a group and its place, as measured on 64-bit Node. */
+export const GROUP_BYTES = 140;
 
 /**
  * Entries from the least to the most recently used. Those of one path that come in a row share a
@@ -9,17 +11,21 @@ const MAX_GROUP_SIZE = 32;
  * `lru-cache` are resized or collected.
  */
 export class UseOrder<Entry extends Slot> {
-  bytes = 0;
   count = 0;
+  #entryBytes = 0;
   readonly #groups = new LRUCache<Slot[], Entry[]>({
     maxSize: Number.MAX_SAFE_INTEGER,
-    sizeCalculation: () => 1,
+    sizeCalculation: () => GROUP_BYTES,
   });
   #open: Entry[] = [];
 
   constructor() {
     // Deleting its last key makes lru-cache wipe all the room it ever had, so this one stays.
     this.#groups.set([], []);
+  }
+
+  get bytes(): number {
+    return this.#entryBytes + this.#groups.calculatedSize - GROUP_BYTES;
   }
 
   get oldest(): Entry | undefined {
@@ -38,7 +44,7 @@ export class UseOrder<Entry extends Slot> {
     }
     entry.group = this.#open;
     this.#groups.set(this.#open, this.#open);
-    this.bytes += size;
+    this.#entryBytes += size;
     this.count++;
   }
 
@@ -48,7 +54,7 @@ export class UseOrder<Entry extends Slot> {
     group.splice(group.indexOf(entry), 1);
     if (group.length === 0) this.#groups.delete(group);
     entry.group = undefined;
-    this.bytes -= size;
+    this.#entryBytes -= size;
     this.count--;
   }
 

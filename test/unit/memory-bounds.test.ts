@@ -1,9 +1,11 @@
 import { expect, test } from 'vitest';
 import { Cache } from '../../src/cache/cache.js';
 import { Region } from '../../src/cache/types.js';
+import { GROUP_BYTES } from '../../src/cache/use-order.js';
 import { encode } from '../support/codec.js';
 import { FakeClock, MINUTE, SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
+import { until } from '../support/scenario.js';
 
 const COLUMNS = Array.from({ length: 30 }, (_, index) => `a_long_column_name_${index}`);
 const partitionBytes = (item: string) =>
@@ -15,10 +17,10 @@ function cacheOf(maxBytes: number, bytesOf = partitionBytes, maxEntries = Infini
   const region = Object.assign(new Region(), {
     lifetimes: { ttl: 60 * MINUTE, refresh: 0, missingTtl: 0, serveStaleFor: 0 },
   });
-  const read = async (table: string, count = 100) => {
+  const read = async (table: string, count = 100, from = 0) => {
     const keys = Array.from({ length: count }, (_, index) => ({
       path: [table],
-      item: String(index),
+      item: String(from + index),
       variant: '',
     }));
     const items = (wanted: readonly number[]) =>
@@ -92,20 +94,28 @@ test('a hit puts a table last in line for eviction', async () => {
   expect(['a', 'b', 'c'].map((table) => [...cache.stampsAt([table])].length)).toEqual([1, 0, 1]);
 });
 
-test('a large history is forgotten in turns, and what is served meanwhile is remembered', async () => {
+test('a large history is forgotten in turns, which no write waits for', async () => {
   const { cache, clock, read } = cacheOf(1 << 30, (item) => Buffer.from(item));
+  clock.advance(2 * SECOND);
   for (const table of ['a', 'a', 'b', 'b']) await read(table, 20_000);
+  clock.advance(59 * SECOND);
   cache.invalidate([{ path: [] }]);
   await cache.swept();
   const whole = cache.historyBytes;
-  clock.advance(MINUTE);
-  await cache.swept();
   clock.advance(5 * SECOND);
+  await cache.swept();
   expect(cache.historyBytes).toBe(whole / 2);
 
   for (const table of ['a', 'a', 'b', 'b']) await read(table, 1);
   cache.invalidate([{ path: [] }]);
-  await cache.swept();
-  expect(cache.servedUnder(['a'])).toHaveLength(1);
-  expect(cache.servedUnder(['b'])).toHaveLength(1);
+  await until(() => cache.historyBytes < whole / 2);
+  expect([cache.servedUnder(['a']).length, cache.servedUnder(['b']).length]).toEqual([1, 1]);
+});
+
+test('entries that are read one by one count for more than those read together', async () => {
+  const [together, apart] = [0, 1].map(() => cacheOf(1 << 30, (item) => Buffer.from(item)));
+  for (const table of ['a', 'b']) await together.read(table, 32);
+  for (let item = 0; item < 32; item++)
+    for (const table of ['a', 'b']) await apart.read(table, 1, item);
+  expect(apart.cache.bytes - together.cache.bytes).toBe(62 * GROUP_BYTES);
 });
