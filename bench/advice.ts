@@ -4,6 +4,7 @@ import { Workload, WORKLOAD_LIMITS } from '../src/advice/workload.js';
 import { systemClock } from '../src/runtime/clock.js';
 import type { Metastore } from '../test/systems/metastore.js';
 import { startProxy } from '../test/systems/proxy.js';
+import type { Proxy } from '../test/systems/proxy.js';
 import { MANY_KEPT, TABLE_READS } from './calls.js';
 import type { Started } from './helpers.js';
 import { alternate, exchangesOf, load, median, range } from './measure.js';
@@ -16,15 +17,25 @@ const CONTROL = [0, 1, 2, 3];
 const PROXIES = 8;
 
 async function benchCost(hms: Metastore, report: Report, started: Started) {
-  const ports: Record<string, number> = {};
+  const proxies: Proxy[] = [];
   for (const index of range(PROXIES)) {
     const settings = { 'advice.enabled': String(COUNTING.includes(index)) };
-    ports[index] = (await started.add(startProxy(hms.uri, settings))).port;
+    proxies.push(await started.add(startProxy(hms.uri, settings)));
   }
+  const ports = Object.fromEntries(proxies.map(({ port }, index) => [index, port]));
   const tables = await exchangesOf(TABLE_READS, Object.values(ports));
   for (const port of Object.values(ports)) await load(port, tables, { ...MANY_KEPT, ms: 2000 });
 
-  const { rounds } = await alternate(ports, tables, { ...MANY_KEPT, ms: 100 }, 101);
+  const { rounds, medians } = await alternate(ports, tables, { ...MANY_KEPT, ms: 100 }, 101);
+  for (const [index, { admin }] of proxies.entries()) {
+    const counted = (await admin.get('/v1/advice')).coverage.tables > 0;
+    if (counted !== COUNTING.includes(index))
+      throw new Error(`Proxy ${index} is on the wrong side`);
+  }
+  report.timings('`get_table_req`, 16 kept connections, by workload report', {
+    'first proxy with it': medians[0],
+    'first proxy without': medians[1],
+  });
   const percentSlower = (half: number[]) =>
     median(
       rounds.map((round) => {
@@ -40,7 +51,12 @@ async function benchCost(hms: Metastore, report: Report, started: Started) {
     '%',
     ['<', 3],
   );
-  report.result('The same measure between two halves that are alike', percentSlower(CONTROL), '%');
+  report.result(
+    'Its noise: the gap between two halves that are alike',
+    Math.abs(percentSlower(CONTROL)),
+    '%',
+    ['<', 3],
+  );
 }
 
 /** In this process, because a proxy's resident memory would not tell the report from the rest. */

@@ -90,14 +90,21 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
   const batches = await alternate(sides, batchExchanges, MANY_NEW, 7);
 
   // With room for one entry and twenty tables read in turn, each read misses, stores and evicts.
+  const forgetful = await started.add(
+    startProxy(hms.uri, { 'hive.metastore-cache-maximum-size': '1' }),
+  );
   const missing = {
     HMS: hms.port,
-    proxy: await proxyWith({ 'hive.metastore-cache-maximum-size': '1' }),
+    proxy: forgetful.port,
     'bare relay': (await started.add(startScript('bare-relay.ts', hms.port))).port,
   };
   for (const port of [missing.proxy, missing['bare relay']])
     await load(port, tables, { clients: 4, reconnect: false, ms: 15_000 });
+  const hitsBefore = await forgetful.admin.metric('hits_total');
   const misses = await alternate(missing, tables, { clients: 1, reconnect: false, ms: 300 }, 61);
+  // The first read of a round may ask for the table that the round before left cached.
+  if ((await forgetful.admin.metric('hits_total')) - hitsBefore > misses.rounds.length + 1)
+    throw new Error('Reads that should have missed were hits');
 
   report.timings(PER_CALL, fresh.medians);
   report.timings(KEPT, kept.medians);

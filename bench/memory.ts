@@ -51,7 +51,7 @@ async function stallDuring(proxy: Proxy, work: () => Promise<unknown>) {
   });
   const [{ max }, took] = await Promise.all([probing, delay(500).then(() => timed(work))]);
   if (took > ms - 1000) throw new Error('The work outlasted its probe');
-  return max;
+  return { stall: max, took };
 }
 
 async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, report: Report) {
@@ -98,11 +98,14 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
     ['1,000,000', large],
   ] as const) {
     const pass = () => discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6);
-    let stall = 0;
-    for (let round = 0; round < 3; round++) stall = Math.max(stall, await stallDuring(proxy, pass));
+    const passes: { stall: number; took: number }[] = [];
+    while (passes.length < 3) passes.push(await stallDuring(proxy, pass));
+    report.timings(`A 200 MB reply, with ${cached} cached`, {
+      proxy: { p50: median(passes.map(({ took }) => took)) },
+    });
     report.result(
       `Other clients' longest stall while a 200 MB reply passes, with ${cached} cached`,
-      stall,
+      Math.max(...passes.map(({ stall }) => stall)),
       ' ms',
       ['≤', 50],
     );
@@ -115,7 +118,7 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
   });
   report.result(
     "Other clients' longest stall during a flush of 1,000,000 entries",
-    flushing,
+    flushing.stall,
     ' ms',
     ['≤', 50],
   );
