@@ -66,7 +66,7 @@ export class Report {
       y += 6;
       return [title, ...bars];
     });
-    const frame = `viewBox="0 0 720 ${y + 10}" font-family="sans-serif" font-size="13"`;
-    return `<svg xmlns="http://www.w3.org/2000/svg" ${frame}>\n<rect width="100%" height="100%" fill="#fff"/>\n${shapes.join('\n')}\n</svg>\n`;
+    const frame = `viewBox="-24 0 744 ${y + 10}" font-family="sans-serif" font-size="13"`;
+    return `<svg xmlns="http://www.w3.org/2000/svg" ${frame}>\n<rect x="-24" width="100%" height="100%" fill="#fff"/>\n${shapes.join('\n')}\n</svg>\n`;
   }
 }
