@@ -199,7 +199,11 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
         await trino.sql(`SELECT * FROM blind.junk.${name}`);
         await insert(catalog);
       }
-      await Promise.all(range(4).map(() => insert('blind')));
+      // Hive 2.3's event listener fails some concurrent alters by itself, after the rows are in.
+      const unlessListenerRace = (error: Error) => {
+        if (version !== '2.3' || !error.message.includes('Event not set up correctly')) throw error;
+      };
+      await Promise.all(range(4).map(() => insert('blind').catch(unlessListenerRace)));
       expect(await trino.sql(`SELECT sum(id) FROM blind.junk.${name}`)).toEqual([[8]]);
       expect(await blind.admin.metric('refused_writes_total')).toBe(refused);
     },
