@@ -98,8 +98,9 @@ describe.each(matrix('4.2'))('Hive %s', (version) => {
         name === 'column' ? ['id', 'added', 'mine'] : ['id', 'added'],
       );
       expect(held[9].get('comment')).toBe(name === 'comment' ? 'noted' : undefined);
+      // Spark leaves the files of the refused one in place, so the row is there twice.
       if (name === 'insert')
-        expect(await outside.sql(`SELECT DISTINCT id FROM ${table}`)).toEqual([[2]]);
+        expect(await outside.sql(`SELECT id FROM ${table}`)).toEqual([[2], [2]]);
     },
   );
 

@@ -144,7 +144,8 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
     [
       'insert',
       'INSERT INTO $t (id) VALUES (2)',
-      'SELECT DISTINCT id FROM direct.junk.stale_insert ORDER BY 1',
+      // Trino takes back the files of the refused one, so the row is there once.
+      'SELECT id FROM direct.junk.stale_insert ORDER BY 1',
       [[1], [2]],
     ],
   ])(
@@ -193,18 +194,28 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
     async (name, clause) => {
       const refused = await blind.admin.metric('refused_writes_total');
       await trino.sql(`CREATE TABLE blind.junk.${name} ${clause} AS SELECT 0 AS id, 'a' AS k`);
-      const insert = (catalog: string) =>
-        trino.sql(`INSERT INTO ${catalog}.junk.${name} VALUES (1, 'a')`);
+      const insert = (catalog: string, id = 1) =>
+        trino.sql(`INSERT INTO ${catalog}.junk.${name} VALUES (${id}, 'a')`);
       for (const catalog of ['direct', 'blind', 'direct', 'blind']) {
         await trino.sql(`SELECT * FROM blind.junk.${name}`);
         await insert(catalog);
       }
-      // Hive 2.3's event listener fails some concurrent alters by itself, after the rows are in.
-      const unlessListenerRace = (error: Error) => {
-        if (version !== '2.3' || !error.message.includes('Event not set up correctly')) throw error;
-      };
-      await Promise.all(range(4).map(() => insert('blind').catch(unlessListenerRace)));
-      expect(await trino.sql(`SELECT sum(id) FROM blind.junk.${name}`)).toEqual([[8]]);
+      const acknowledged = [10, 11, 12, 13].map((id) =>
+        insert('blind', id).then(
+          () => [id],
+          // Hive 2.3's event listener fails some concurrent alters by itself.
+          (error: Error) => {
+            if (version === '2.3' && error.message.includes('Event not set up correctly'))
+              return [];
+            throw error;
+          },
+        ),
+      );
+      const ids = (await Promise.all(acknowledged)).flat();
+      const held = await trino.sql(
+        `SELECT id FROM blind.junk.${name} WHERE id IN (${[1, ...ids].join()}) ORDER BY 1`,
+      );
+      expect(held.flat()).toEqual([1, 1, 1, 1, ...ids]);
       expect(await blind.admin.metric('refused_writes_total')).toBe(refused);
     },
   );
