@@ -44,6 +44,7 @@ const SCRIPT = [
 
 describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
   let hms: Metastore, proxy: Proxy, blind: Proxy, refreshing: Proxy, trino: Trino;
+  let unloggedHms: Metastore, unlogged: Proxy;
 
   beforeAll(async () => {
     hms = await startMetastore({ version });
@@ -58,7 +59,16 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
       'cache.freshness': 'ttl',
       'hive.metastore-refresh-interval': '1ms',
     });
+    // For alters that run at once, some of which Hive 2.3's event listener fails by itself.
+    unloggedHms = await startMetastore({ version, eventLog: false });
+    unlogged = await startProxy(unloggedHms.uri, {
+      'cache.freshness': 'ttl',
+      'hive.metastore-cache-ttl': '1h',
+      'cache.missing-ttl': '1h',
+    });
     trino = await startTrino({
+      unlogged_direct: hiveCatalog(unloggedHms.uri),
+      unlogged: hiveCatalog(unlogged.uri),
       direct: hiveCatalog(hms.uri),
       proxied: hiveCatalog(proxy.uri),
       blind: hiveCatalog(blind.uri),
@@ -69,8 +79,13 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
       delta_proxied: deltaCatalog(proxy.uri),
     });
     await trino.sql('CREATE SCHEMA blind.junk');
+    await trino.sql('CREATE SCHEMA unlogged.junk');
   });
-  afterAll(() => Promise.all([trino, proxy, blind, refreshing, hms].map((each) => each?.stop())));
+  afterAll(() =>
+    Promise.all(
+      [trino, proxy, blind, refreshing, hms, unlogged, unloggedHms].map((each) => each?.stop()),
+    ),
+  );
 
   const columns = async (table: string) =>
     (await trino.sql(`DESCRIBE ${table}`)).map(([name]) => name);
@@ -192,31 +207,17 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
   ])(
     'inserts into a %s table, from both sides in turn and at once, are never refused',
     async (name, clause) => {
-      const refused = await blind.admin.metric('refused_writes_total');
-      await trino.sql(`CREATE TABLE blind.junk.${name} ${clause} AS SELECT 0 AS id, 'a' AS k`);
-      const insert = (catalog: string, id = 1) =>
-        trino.sql(`INSERT INTO ${catalog}.junk.${name} VALUES (${id}, 'a')`);
-      for (const catalog of ['direct', 'blind', 'direct', 'blind']) {
-        await trino.sql(`SELECT * FROM blind.junk.${name}`);
+      const refused = await unlogged.admin.metric('refused_writes_total');
+      await trino.sql(`CREATE TABLE unlogged.junk.${name} ${clause} AS SELECT 0 AS id, 'a' AS k`);
+      const insert = (catalog: string) =>
+        trino.sql(`INSERT INTO ${catalog}.junk.${name} VALUES (1, 'a')`);
+      for (const catalog of ['unlogged_direct', 'unlogged', 'unlogged_direct', 'unlogged']) {
+        await trino.sql(`SELECT * FROM unlogged.junk.${name}`);
         await insert(catalog);
       }
-      const acknowledged = [10, 11, 12, 13].map((id) =>
-        insert('blind', id).then(
-          () => [id],
-          // Hive 2.3's event listener fails some concurrent alters by itself.
-          (error: Error) => {
-            if (version === '2.3' && error.message.includes('Event not set up correctly'))
-              return [];
-            throw error;
-          },
-        ),
-      );
-      const ids = (await Promise.all(acknowledged)).flat();
-      const held = await trino.sql(
-        `SELECT id FROM blind.junk.${name} WHERE id IN (${[1, ...ids].join()}) ORDER BY 1`,
-      );
-      expect(held.flat()).toEqual([1, 1, 1, 1, ...ids]);
-      expect(await blind.admin.metric('refused_writes_total')).toBe(refused);
+      await Promise.all(range(4).map(() => insert('unlogged')));
+      expect(await trino.sql(`SELECT sum(id) FROM unlogged.junk.${name}`)).toEqual([[8]]);
+      expect(await unlogged.admin.metric('refused_writes_total')).toBe(refused);
     },
   );
 
