@@ -5,7 +5,7 @@ import { parseArgs } from 'node:util';
 import { startMetastore } from '../test/systems/metastore.js';
 import { benchAdvice } from './advice.js';
 import { BATCHES, benchCalls, KEPT, PER_CALL, prepare } from './calls.js';
-import { Started, startPostgres } from './helpers.js';
+import { Started } from './helpers.js';
 import { benchMemory } from './memory.js';
 import { benchPlanning } from './planning.js';
 import { Report } from './report.js';
@@ -26,9 +26,8 @@ const [base, started] = [new Started(), new Started()];
 try {
   const onMetastore = Object.entries(ON_METASTORE).filter(([part]) => wanted(part));
   if (onMetastore.length > 0) {
-    const postgres = await base.add(startPostgres());
     const hms = await base.add(
-      startMetastore({ version: '2.3', database: postgres.url, optimize: true }),
+      startMetastore({ version: '2.3', database: 'postgres', optimize: true }),
     );
     await prepare(hms);
     for (const [, bench] of onMetastore)

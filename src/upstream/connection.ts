@@ -7,6 +7,8 @@ import type { Received } from '../wire/message-reader.js';
 import { writeMessage } from '../wire/message-writer.js';
 import { MessageType } from '../wire/protocol.js';
 import type { Call, Message, Reply } from '../wire/protocol.js';
+import { isSuccess } from '../wire/result.js';
+import { isCleanException } from './clean-exceptions.js';
 import { UpstreamError } from './errors.js';
 import type { UpstreamFault } from './errors.js';
 import { isProtocolError } from './own-calls.js';
@@ -50,6 +52,8 @@ const TURN_BYTES = 128 << 10;
 export class Connection {
   readonly address: Address;
   onClose: (() => void) | undefined;
+  /** The worst that it has answered with so far: see `clean-exceptions.ts`. */
+  exceptions: 'none' | 'clean' | 'unclean' = 'none';
   readonly #options: ConnectionOptions;
   readonly #socket: net.Socket;
   readonly #reader: MessageReader;
@@ -181,6 +185,9 @@ export class Connection {
       this.close();
       const cause = describe(this.address, 'its reply belongs to another call');
       return awaited.reject(new UpstreamError('bad_reply', cause, true));
+    }
+    if (!isSuccess(reply) && this.exceptions !== 'unclean') {
+      this.exceptions = isCleanException(reply.name, reply) ? 'clean' : 'unclean';
     }
     // After a protocol error the server has not read all of the call, and is out of step.
     if (isProtocolError(reply)) this.close();

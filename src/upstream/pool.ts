@@ -15,6 +15,8 @@ export interface PoolOptions {
 export interface Need {
   readonly user: string | undefined;
   readonly background: boolean;
+  /** The call may change something, so its connection must never have answered an exception. */
+  readonly writes: boolean;
   /** A connection that has been idle this long is not to be trusted with the call. */
   readonly maxIdle: number;
 }
@@ -89,6 +91,7 @@ export class Pool {
   }
 
   release(connection: Connection, user: string | undefined): void {
+    if (connection.exceptions === 'unclean') connection.close();
     if (connection.closed) return;
     this.#idle.set(connection, { user, since: this.#options.clock.now() });
     const own = this.#idleByUser.get(user);
@@ -109,10 +112,13 @@ export class Pool {
     return this.busy < (background ? Math.max(maxConnections - 1, 1) : maxConnections);
   }
 
-  #take({ user, maxIdle }: Need): Connection | Promise<Connection> {
+  #take({ user, writes, maxIdle }: Need): Connection | Promise<Connection> {
     const now = this.#options.clock.now();
     const own = this.#idleByUser.get(user) ?? [];
-    const newest = own.findLast((connection) => !this.#servers.of(connection).failure);
+    const newest = own.findLast(
+      (connection) =>
+        !this.#servers.of(connection).failure && (!writes || connection.exceptions === 'none'),
+    );
     if (newest && now - (this.#idle.get(newest)?.since ?? now) < maxIdle) {
       this.#leaveIdle(newest);
       return newest;

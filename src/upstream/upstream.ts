@@ -58,11 +58,12 @@ export class Upstream {
   /** Rejects with an `UpstreamError` if there is no answer. */
   async send(call: Call, user: string | undefined, kind: CallKind): Promise<Reply> {
     const background = kind === 'refresh';
-    let maxIdle = isRepeatable(kind) ? Infinity : TRUSTED_IDLE_MS;
+    const writes = !isRepeatable(kind);
+    let maxIdle = writes ? TRUSTED_IDLE_MS : Infinity;
     for (let attemptsLeft = this.servers.all.length; ; attemptsLeft--) {
       let connection;
       try {
-        connection = await this.pool.acquire({ user, background, maxIdle });
+        connection = await this.pool.acquire({ user, background, writes, maxIdle });
         return await this.#exchange(connection, call, kind);
       } catch (error) {
         this.#count(error);
@@ -86,7 +87,12 @@ export class Upstream {
     }
     this.#dedicated++;
     try {
-      const connection = await this.pool.acquire({ user, background: false, maxIdle: 0 });
+      const connection = await this.pool.acquire({
+        user,
+        background: false,
+        writes: true,
+        maxIdle: 0,
+      });
       return this.#lineOver(connection, () => this.#dedicated--);
     } catch (error) {
       this.#dedicated--;

@@ -2,14 +2,15 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { installConda, installHive, installHiveSchemas } from './install.js';
 import type { HiveVersion } from './install.js';
+import { startPostgres } from './postgres.js';
 import { accepts, Daemon, freePort, scratchFolder } from './process.js';
 
 export interface MetastoreOptions {
   version: HiveVersion;
   /** Defaults to a JDK that is installed for the purpose. */
   java?: string;
-  /** `disk` survives a restart. A URL names an empty PostgreSQL database. */
-  database?: 'memory' | 'disk' | `jdbc:postgresql:${string}`;
+  /** `memory` and `disk` are Derby. `disk` and `postgres` survive a restart. */
+  database?: 'memory' | 'disk' | 'postgres';
   eventLog?: boolean;
   settings?: Record<string, string>;
   /** The full JIT compiler: a slower start, and fair timings. */
@@ -70,9 +71,10 @@ export async function startMetastore(options: MetastoreOptions) {
   const warehouse = join(folder, 'warehouse');
   mkdirSync(warehouse);
   const port = await freePort();
-  const dialect = database.startsWith('jdbc:') ? 'postgres' : 'derby';
+  const postgres = database === 'postgres' ? await startPostgres() : undefined;
+  const dialect = postgres ? 'postgres' : 'derby';
   const derbyName = database === 'memory' ? 'memory:hms' : join(folder, 'derby');
-  const url = dialect === 'derby' ? `jdbc:derby:${derbyName};create=true` : database;
+  const url = postgres?.url ?? `jdbc:derby:${derbyName};create=true`;
 
   const settings = siteXml({
     'javax.jdo.option.ConnectionURL': url,
@@ -130,6 +132,7 @@ export async function startMetastore(options: MetastoreOptions) {
     port,
     uri: `thrift://127.0.0.1:${port}`,
     warehouse,
+    postgres,
     log: () => daemon.log(),
     kill: () => daemon.stop(),
     async restart() {
@@ -138,6 +141,7 @@ export async function startMetastore(options: MetastoreOptions) {
     },
     async stop() {
       await daemon.stop();
+      await postgres?.stop();
       if (!process.env.KEEP_LOGS) rmSync(folder, { recursive: true, force: true });
     },
   };

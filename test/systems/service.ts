@@ -24,3 +24,6 @@ export async function runJava(version: HiveVersion, source: string, ...args: str
 export async function describeService(version: HiveVersion): Promise<Service> {
   return JSON.parse(await runJava(version, 'DescribeService.java'));
 }
+
+export const methodsOf = (service: Service) =>
+  Object.keys(service).flatMap((name) => /^(.*)_args$/.exec(name)?.[1] ?? []);
