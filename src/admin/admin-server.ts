@@ -2,18 +2,20 @@ import type { TlsOptions } from 'node:tls';
 import swagger from '@fastify/swagger';
 import fastify from 'fastify';
 import type { FastifyError, FastifyInstance } from 'fastify';
-import type { Parts } from '../cli/parts.js';
+import { z } from 'zod';
 import { createScraper } from '../metrics/registry.js';
 import { ThrottledLog } from '../runtime/throttled-log.js';
 import { VERSION } from '../runtime/version.js';
 import { refusalOf } from './access.js';
 import { addAdviceRoute } from './advice-route.js';
+import { REFUSAL } from './api.js';
 import { addFlushRoute } from './flush-route.js';
 import { HttpError } from './http-error.js';
+import { addJsonRoute, jsonSchema } from './json-route.js';
 import { addPageRoutes } from './page-routes.js';
-import { guarded, object, refusal, text } from './schema.js';
 import { addStatusRoutes } from './status-routes.js';
 import { addTableRoutes } from './table-routes.js';
+import type { AdminView } from './view.js';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
@@ -34,7 +36,7 @@ const MAX_CONNECTIONS = 1000;
 const REQUEST_TIMEOUT_MS = 30_000;
 
 export async function createAdminServer(
-  parts: Parts,
+  view: AdminView,
   options: AdminOptions,
 ): Promise<FastifyInstance> {
   const limits = {
@@ -45,7 +47,7 @@ export async function createAdminServer(
   const admin = fastify({ ...limits, https: options.tls ?? null }) as unknown as FastifyInstance;
   admin.server.maxConnections = MAX_CONNECTIONS;
   takeRequestsAsSent(admin);
-  guardRoutes(admin, parts, options);
+  guardRoutes(admin, view, options);
 
   await admin.register(swagger, {
     openapi: {
@@ -53,22 +55,24 @@ export async function createAdminServer(
       components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
     },
   });
-  addOpenRoutes(admin, parts, options);
+  addOpenRoutes(admin, view, options);
   addPageRoutes(admin);
-  addFlushRoute(admin, parts);
-  addStatusRoutes(admin, parts);
-  addTableRoutes(admin, parts);
-  addAdviceRoute(admin, parts.workload);
-  const anyObject = { type: 'object', description: 'OpenAPI 3.', additionalProperties: true };
-  admin.get('/openapi.json', { schema: guarded('This description', anyObject) }, () =>
-    admin.swagger(),
-  );
+  addFlushRoute(admin, view);
+  addStatusRoutes(admin, view);
+  addTableRoutes(admin, view);
+  addAdviceRoute(admin, view.workload);
+  addJsonRoute(admin, {
+    url: '/openapi.json',
+    summary: 'This description',
+    output: z.looseObject({}).describe('OpenAPI 3.'),
+    handle: () => ({ ...admin.swagger() }),
+  });
   return admin;
 }
 
 /**
- * Fastify's validator would drop a mistyped field in silence, and so widen a flush. The routes
- * check their own input, and their schemas only describe it.
+ * Fastify's validator would drop a mistyped field in silence, and so widen a flush. It is turned
+ * off, and `addJsonRoute` checks the input.
  */
 function takeRequestsAsSent(admin: FastifyInstance): void {
   admin.setValidatorCompiler(() => () => true);
@@ -78,7 +82,11 @@ function takeRequestsAsSent(admin: FastifyInstance): void {
   admin.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
 }
 
-function guardRoutes(admin: FastifyInstance, { log, clock }: Parts, options: AdminOptions): void {
+function guardRoutes(
+  admin: FastifyInstance,
+  { log, clock }: AdminView,
+  options: AdminOptions,
+): void {
   const warnings = new ThrottledLog(log, clock);
   admin.addHook('onRequest', (request, reply, done) => {
     void reply.header('x-content-type-options', 'nosniff').header('cache-control', 'no-store');
@@ -113,25 +121,28 @@ function guardRoutes(admin: FastifyInstance, { log, clock }: Parts, options: Adm
   });
 }
 
-function addOpenRoutes(admin: FastifyInstance, parts: Parts, options: AdminOptions): void {
+function addOpenRoutes(admin: FastifyInstance, view: AdminView, options: AdminOptions): void {
   const open = (summary: string, response: object): object => ({
     schema: { summary, response },
     config: { open: true },
   });
-  const fine = object('It is.', { status: text('Always ok.') });
+  const fine = jsonSchema(z.object({ status: z.literal('ok') }).describe('It is.'));
   admin.get('/healthz', open('Whether the process is alive', { 200: fine }), () => ({
     status: 'ok',
   }));
   admin.get(
     '/readyz',
-    open('Whether it accepts Thrift calls', { 200: fine, 503: refusal('It is stopping.') }),
+    open('Whether it accepts Thrift calls', {
+      200: fine,
+      503: jsonSchema(REFUSAL.describe('It is stopping.')),
+    }),
     () => {
       if (!options.ready()) throw new HttpError(503, 'the proxy is stopping');
       return { status: 'ok' };
     },
   );
 
-  const scraper = createScraper(parts, options.processMetrics);
+  const scraper = createScraper(view, options.processMetrics);
   const exposition = {
     description: "Prometheus's text format.",
     content: { 'text/plain': { schema: { type: 'string' } } },

@@ -1,52 +1,112 @@
-/* The shapes of the JSON routes that the page reads. Their schemas say what each field means. */
+import { z } from 'zod';
+import { NAMED_TABLE } from '../advice/advice.js';
 
-export interface Sample {
-  readonly age_seconds: number;
-  readonly hits: number;
-  readonly misses: number;
-  readonly calls_saved: number;
-}
+/*
+ * What the JSON routes answer. Each schema gives the type for the route, the page and the commands,
+ * and the description in /openapi.json.
+ */
 
-export interface Status {
-  readonly version: string;
-  readonly memory: Record<'cached_bytes' | 'limit_bytes' | 'resident_bytes' | 'entries', number>;
-  readonly metastores: readonly { address: string; up: boolean; error: string | null }[];
-  readonly freshness: {
-    readonly configured: string;
-    readonly in_force: string;
-    readonly event_log: string | null;
-    readonly explanation: string | null;
-    readonly event_lag_seconds: number | null;
-  };
-  readonly cluster: { readonly joined: boolean; readonly error: string | null } | null;
-  readonly refused_writes: number;
-  readonly history: readonly Sample[];
-}
+export const REFUSAL = z.object({ error: z.string().describe('The cause.') });
 
-export type NamedTable = Readonly<Record<'catalog_name' | 'schema_name' | 'table_name', string>>;
+const SAMPLE = z
+  .object({
+    age_seconds: z.number().describe('How long ago the sample was taken.'),
+    hits: z.int().describe('Items answered from memory.'),
+    misses: z.int().describe('Items that waited for a load.'),
+    calls_saved: z.int().describe('Calls answered without a call to the metastore.'),
+  })
+  .describe('Totals since the start.');
 
-export interface MostRead {
-  readonly window_seconds: number;
-  readonly tables: readonly (NamedTable & { readonly reads: number })[];
-}
+export const STATUS = z
+  .object({
+    version: z.string().describe('The release.'),
+    memory: z.object({
+      cached_bytes: z.number().describe('Counted against the limit.'),
+      limit_bytes: z.number().describe('cache.max-memory.'),
+      resident_bytes: z.number().describe('Of the whole process.'),
+      entries: z.int().describe('Entries held.'),
+    }),
+    metastores: z
+      .array(
+        z.object({
+          address: z.string().describe('HOST:PORT.'),
+          up: z.boolean().describe('Whether the last contact succeeded.'),
+          error: z.string().nullable().describe('Why not.'),
+        }),
+      )
+      .describe('One for each URI, in the listed order.'),
+    freshness: z
+      .object({
+        configured: z.string().describe('cache.freshness.'),
+        in_force: z
+          .string()
+          .describe('ttl, events, strict, or bypass while every read goes to the metastore.'),
+        event_log: z
+          .string()
+          .nullable()
+          .describe('usable, empty, off, refused or unreachable; null if it is not followed.'),
+        explanation: z.string().nullable().describe('What that means, and how to mend it.'),
+        event_lag_seconds: z
+          .number()
+          .nullable()
+          .describe('Time since the cache last reflected the whole log.'),
+      })
+      .describe('How outside changes are noticed.'),
+    cluster: z
+      .object({
+        joined: z.boolean().describe('Whether it is in step.'),
+        error: z.string().nullable().describe('Why not.'),
+      })
+      .nullable()
+      .describe('Null without Valkey.'),
+    refused_writes: z.int().describe('Since the start.'),
+    history: z
+      .array(SAMPLE)
+      .describe('Every five seconds for the last hour, oldest first. The last one is now.'),
+  })
+  .describe('The state of this process.');
 
-export interface CachedPart {
-  cache: string;
-  entries: number;
-  not_found: number;
-  expired: number;
-  newest_age_seconds: number;
-  oldest_age_seconds: number;
-  ttl_seconds: number;
-}
+export const MOST_READ = z
+  .object({
+    window_seconds: z.number().describe('The period covered.'),
+    tables: z
+      .array(NAMED_TABLE.extend({ reads: z.int().describe('Lookups of the table itself.') }))
+      .describe('Most read first.'),
+  })
+  .describe('From bounded counts.');
 
-export interface TableLookup extends NamedTable {
-  readonly excluded: boolean;
-  readonly partition_columns: readonly string[] | null;
-  readonly cached: readonly CachedPart[];
-}
+const CACHED_PART = z
+  .object({
+    cache: z.string().describe('Its name.'),
+    entries: z.int().describe('All entries.'),
+    not_found: z.int().describe('Those that say "not found".'),
+    expired: z.int().describe('Those past their TTL.'),
+    newest_age_seconds: z.number().describe('From the start of its load.'),
+    oldest_age_seconds: z.number().describe('From the start of its load.'),
+    ttl_seconds: z.number().describe('Of this cache.'),
+  })
+  .describe('The entries in one cache, of all users.');
 
-export interface FlushAnswer {
-  readonly flushed: number;
-  readonly warning?: string;
-}
+export const TABLE_LOOKUP = NAMED_TABLE.extend({
+  excluded: z.boolean().describe('Whether cache.exclude covers the table.'),
+  partition_columns: z
+    .array(z.string())
+    .readonly()
+    .nullable()
+    .describe('Null if the cache has not seen them.'),
+  cached: z.array(CACHED_PART).describe('Empty if nothing is cached.'),
+}).describe('It asks nothing of the metastore.');
+
+export const FLUSH_ANSWER = z
+  .object({
+    flushed: z.int().describe('Entries dropped on this replica.'),
+    warning: z.string().optional().describe('Set if nothing matched.'),
+  })
+  .describe('The flush is done.');
+
+export type Sample = z.infer<typeof SAMPLE>;
+export type Status = z.infer<typeof STATUS>;
+export type MostRead = z.infer<typeof MOST_READ>;
+export type CachedPart = z.infer<typeof CACHED_PART>;
+export type TableLookup = z.infer<typeof TABLE_LOOKUP>;
+export type FlushAnswer = z.infer<typeof FLUSH_ANSWER>;

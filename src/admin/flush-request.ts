@@ -1,34 +1,50 @@
-import { EVERYTHING } from '../catalog/change.js';
-import type { Change } from '../catalog/change.js';
-import { displayName, normalize, splitCatalog } from '../catalog/names.js';
-import type { ColumnsOf } from '../catalog/scopes.js';
-import { causeOf, quoted } from '../runtime/errors.js';
-import { kindOf, nameField, refuseUnknown } from './fields.js';
-import type { Fields } from './fields.js';
+import { z } from 'zod';
+import { EVERYTHING } from '../changes/change.js';
+import type { Change } from '../changes/change.js';
+import type { ColumnsOf } from '../changes/scopes.js';
+import { displayName, normalize, splitCatalog } from '../hive/names.js';
+import type { PartitionSpec } from '../hive/partition-names.js';
+import { quoted } from '../runtime/errors.js';
 import { badRequest } from './http-error.js';
+import { expecting, NAME } from './input.js';
 
-const FIELDS = [
-  'catalog_name',
-  'schema_name',
-  'table_name',
-  'partition_columns',
-  'partition_values',
-  'partition_column',
-  'partition_value',
-];
+const ELEMENT = z.string(expecting('must hold only strings'));
+const listOf = (element: z.ZodString): z.ZodArray<z.ZodString> =>
+  z.array(element, expecting('must be an array of strings')).min(1, 'is empty');
 
-/** A mistake never widens a flush and never passes in silence: each one throws a 400. */
-export function parseFlush(
-  body: string | undefined,
+const COLUMNS = listOf(ELEMENT.overwrite(normalize).min(1, 'has an empty name'))
+  .refine((columns) => new Set(columns).size === columns.length, 'names a column twice')
+  .optional();
+const VALUES = listOf(
+  ELEMENT.min(1, 'has an empty value; for the null partition, send __HIVE_DEFAULT_PARTITION__'),
+).optional();
+
+export const FLUSH_REQUEST = z
+  .object({
+    catalog_name: NAME.optional().describe(
+      "The Hive catalog, if not the default one. This is not Trino's catalog.",
+    ),
+    schema_name: NAME.optional().describe('Alone, all in the schema.'),
+    table_name: NAME.optional().describe('Without a partition, all of the table.'),
+    partition_columns: COLUMNS.describe(
+      'In any order. A subset flushes every partition that matches.',
+    ),
+    partition_values: VALUES.describe('One plain, unescaped value for each column.'),
+    partition_column: COLUMNS.describe('The older name of partition_columns.'),
+    partition_value: VALUES.describe('The older name of partition_values.'),
+  })
+  .describe("The arguments of Trino's flush_metadata_cache. {} flushes everything.");
+
+type FlushRequest = z.output<typeof FLUSH_REQUEST>;
+
+/** What the request flushes. Fields that do not go together are a 400, so a mistake never widens a flush. */
+export function changeToFlush(
+  request: FlushRequest,
   defaultCatalog: string,
   columnsOf: ColumnsOf,
 ): Change {
-  const fields = parseObject(body);
-  refuseUnknown(fields, FIELDS);
-  const named = nameField(fields, 'catalog_name');
-  const schema = nameField(fields, 'schema_name');
-  const table = nameField(fields, 'table_name');
-  const spec = partitionSpec(fields);
+  const { catalog_name: named, schema_name: schema, table_name: table } = request;
+  const spec = partitionSpec(request);
   if (spec && table === undefined) throw badRequest('a partition needs schema_name and table_name');
   if (schema === undefined) {
     if (table !== undefined) throw badRequest('table_name needs schema_name');
@@ -56,65 +72,23 @@ export function parseFlush(
   return { kind: 'matchingPartitions', ...name, ...spec };
 }
 
-function parseObject(body: string | undefined): Fields {
-  if (!body?.trim()) throw badRequest('the request has no body; send {} to flush everything');
-  let value: unknown;
-  try {
-    value = JSON.parse(body.trim());
-  } catch (error) {
-    throw badRequest(`the body is not JSON: ${causeOf(error)}`);
-  }
-  if (kindOf(value) !== 'an object')
-    throw badRequest(`the body must be a JSON object, not ${kindOf(value)}`);
-  // JSON.parse keeps the last of a repeated field, and would flush just that one.
-  const keys = [...body.matchAll(/"(?:[^"\\]|\\.)*"(\s*:)?/g)].filter(([, colon]) => colon);
-  const flat = Object.values(value as Fields).every(
-    (field) => !JSON.stringify(field).includes('":'),
-  );
-  if (flat && keys.length > Object.keys(value as Fields).length)
-    throw badRequest('a field is given twice');
-  return value as Fields;
-}
-
-function partitionSpec(fields: Fields): { columns: string[]; values: string[] } | undefined {
-  const has = (...names: string[]): boolean => names.some((name) => fields[name] !== undefined);
-  const older = has('partition_column', 'partition_value');
-  const newer = has('partition_columns', 'partition_values');
+function partitionSpec(request: FlushRequest): PartitionSpec | undefined {
+  const older = request.partition_column ?? request.partition_value;
+  const newer = request.partition_columns ?? request.partition_values;
   if (older && newer) {
     throw badRequest(
       'use partition_columns with partition_values, or partition_column with partition_value, and do not mix them',
     );
   }
   if (!older && !newer) return undefined;
-  const [columnsField, valuesField] = ['partition_column', 'partition_value'].map((name) =>
-    older ? name : `${name}s`,
-  );
-  const columns = textList(fields, columnsField).map(normalize);
-  const values = textList(fields, valuesField);
+  const columnsField = older ? 'partition_column' : 'partition_columns';
+  const valuesField = older ? 'partition_value' : 'partition_values';
+  const { [columnsField]: columns, [valuesField]: values } = request;
+  if (!columns || !values) throw badRequest(`${columns ? valuesField : columnsField} is missing`);
   if (columns.length !== values.length) {
     throw badRequest(
       `${columnsField} has ${columns.length} elements and ${valuesField} has ${values.length}; they must have the same length`,
     );
   }
-  if (columns.includes('')) throw badRequest(`${columnsField} has an empty name`);
-  if (values.includes('')) {
-    throw badRequest(
-      `${valuesField} has an empty value; for the null partition, send __HIVE_DEFAULT_PARTITION__`,
-    );
-  }
-  if (new Set(columns).size < columns.length)
-    throw badRequest(`${columnsField} names a column twice`);
   return { columns, values };
-}
-
-function textList(fields: Fields, field: string): string[] {
-  const list = fields[field];
-  if (list === undefined) throw badRequest(`${field} is missing`);
-  if (!Array.isArray(list))
-    throw badRequest(`${field} must be an array of strings, not ${kindOf(list)}`);
-  if (list.length === 0) throw badRequest(`${field} is empty`);
-  return list.map((element: unknown) => {
-    if (typeof element === 'string') return element;
-    throw badRequest(`${field} must hold only strings, not ${kindOf(element)}`);
-  });
 }

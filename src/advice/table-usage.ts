@@ -1,4 +1,4 @@
-import type { TableName } from '../catalog/names.js';
+import type { TableName } from '../hive/names.js';
 
 export interface Size {
   readonly files: number;

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
-import type { Change } from '../catalog/change.js';
-import type { TableName } from '../catalog/names.js';
+import type { Change } from '../changes/change.js';
+import type { TableName } from '../hive/names.js';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { TableUsage, WINDOW_STEPS } from './table-usage.js';

@@ -1,10 +1,10 @@
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
-import { partitionsChange } from '../catalog/change.js';
-import type { Change } from '../catalog/change.js';
-import { normalize } from '../catalog/names.js';
-import type { TableName } from '../catalog/names.js';
-import type { PartitionSpec } from '../catalog/partition-names.js';
+import { partitionsChange } from './change.js';
+import type { Change } from './change.js';
+import { normalize } from '../hive/names.js';
+import type { TableName } from '../hive/names.js';
+import type { PartitionSpec } from '../hive/partition-names.js';
 
 export interface LogEvent {
   readonly type?: string | null;

@@ -1,17 +1,16 @@
 import type { Logger } from 'pino';
-import { EVERYTHING } from '../catalog/change.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
 import { Pacer } from '../runtime/pacer.js';
 import { UpstreamError } from '../upstream/errors.js';
+import { EVERYTHING } from './change.js';
 import { changesOf } from './event-changes.js';
 import type { EventOptions } from './event-changes.js';
 import type { Invalidator } from './invalidator.js';
 import type { LogReader } from './log-reader.js';
 import { explainLogState } from './log-state.js';
 import type { LogState } from './log-state.js';
-import { SharedRuns } from './source.js';
-import type { ChangeSource } from './source.js';
+import { SharedRuns } from './shared-runs.js';
 
 export interface EventLogOptions extends EventOptions {
   readonly clock: Clock;
@@ -27,7 +26,7 @@ const PARSE_STRIDE_BYTES = 1 << 20;
 const LONGEST_REFUSED_PAUSE_MS = 30_000;
 
 /** Follows the metastore's notification log, and turns its events into invalidations. */
-export class EventLog implements ChangeSource {
+export class EventLog {
   /** Undefined until the first poll ends. */
   state: LogState | undefined;
   applied = 0;

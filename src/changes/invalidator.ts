@@ -1,11 +1,11 @@
 import type { Cache } from '../cache/cache.js';
 import type { Scope } from '../cache/types.js';
-import type { Change } from '../catalog/change.js';
-import type { TableName } from '../catalog/names.js';
-import { partitionId } from '../catalog/partition-names.js';
-import type { PartitionSpec } from '../catalog/partition-names.js';
-import { scopesOf, tablePath } from '../catalog/scopes.js';
-import { Transactions } from '../catalog/transactions.js';
+import type { Change } from './change.js';
+import type { TableName } from '../hive/names.js';
+import { partitionId } from '../hive/partition-names.js';
+import type { PartitionSpec } from '../hive/partition-names.js';
+import { scopesOf, tablePath } from './scopes.js';
+import { Transactions } from './transactions.js';
 import type { Reply } from '../wire/protocol.js';
 
 export type Source = 'write' | 'flush' | 'event' | 'replica' | 'reset';

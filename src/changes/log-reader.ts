@@ -1,9 +1,10 @@
 import thrift from 'thrift';
 import types from '../../thrift/generated/metastore_types.js';
+import type { Identity } from '../identity/identity.js';
 import { UpstreamError } from '../upstream/errors.js';
 import { callOver } from '../upstream/own-calls.js';
 import type { Client } from '../upstream/own-calls.js';
-import type { Line, Upstream } from '../upstream/upstream.js';
+import type { DedicatedConnection, Upstream } from '../upstream/upstream.js';
 import type { LogEvent } from './event-changes.js';
 
 const LISTENER_KEYS = [
@@ -17,14 +18,14 @@ const { fromBigInt } = thrift as unknown as { fromBigInt: (id: number) => types.
 /** The calls that read the notification log, on a connection of their own. */
 export class LogReader {
   readonly #upstream: Upstream;
-  readonly #user: string | undefined;
-  #line: Line | undefined;
+  readonly #identity: Identity;
+  #connection: DedicatedConnection | undefined;
   #hasListener: boolean | undefined;
   #closed = false;
 
-  constructor(upstream: Upstream, user: string | undefined) {
+  constructor(upstream: Upstream, identity: Identity) {
     this.#upstream = upstream;
-    this.#user = user;
+    this.#identity = identity;
   }
 
   async currentId(): Promise<number> {
@@ -53,16 +54,16 @@ export class LogReader {
 
   close(): void {
     this.#closed = true;
-    this.#line?.close();
+    this.#connection?.close();
   }
 
   async #call<Value>(invoke: (client: Client) => Promise<Value>): Promise<Value> {
-    if (!this.#line || this.#line.closed) {
+    if (!this.#connection || this.#connection.closed) {
       this.#hasListener = undefined;
-      this.#line = await this.#upstream.openLine(this.#user);
-      if (this.#closed) this.#line.close();
+      this.#connection = await this.#upstream.connectOutsidePool(this.#identity);
+      if (this.#closed) this.#connection.close();
     }
-    const line = this.#line;
-    return callOver((call) => line.send(call, 'poll'), invoke);
+    const connection = this.#connection;
+    return callOver((call) => connection.send(call, 'poll'), invoke);
   }
 }

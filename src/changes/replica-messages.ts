@@ -1,5 +1,5 @@
-import { EVERYTHING } from '../catalog/change.js';
-import type { Change } from '../catalog/change.js';
+import { EVERYTHING } from './change.js';
+import type { Change } from './change.js';
 
 /** Raise it with any change that an older replica would misread. */
 const VERSION = 1;

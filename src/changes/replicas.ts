@@ -1,16 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
-import { EVERYTHING } from '../catalog/change.js';
-import type { Change } from '../catalog/change.js';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
+import { EVERYTHING } from './change.js';
+import type { Change } from './change.js';
 import type { Invalidator } from './invalidator.js';
 import { RemoteWrites } from './remote-writes.js';
 import { decodeReplicaMessage, encodeReplicaMessage, shortened } from './replica-messages.js';
 import type { AnnouncedWrite, ReplicaMessage } from './replica-messages.js';
-import { SharedRuns } from './source.js';
-import type { ChangeSource } from './source.js';
+import { SharedRuns } from './shared-runs.js';
 import type { SharedStream, StreamEntry } from './valkey-stream.js';
 
 const POLL_MS = 500;
@@ -19,7 +18,7 @@ const ENTRIES_PER_READ = 500;
 const RENEWALS = 5;
 
 /** Shares writes and flushes with the other replicas, so that each reads the others' writes. */
-export class Replicas implements ChangeSource {
+export class Replicas {
   /** Why the stream is out of reach; undefined while it is not. */
   failure: string | undefined;
   gaps = 0;

@@ -4,8 +4,8 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { isWildcard } from '../config/addresses.js';
+import { formatAddress } from '../runtime/address.js';
 import { causeOf, UsageError } from '../runtime/errors.js';
-import { formatAddress } from '../upstream/connection.js';
 import { settingsFrom, withSettingOptions } from './options.js';
 import type { SettingOptions } from './options.js';
 

@@ -1,19 +1,20 @@
 import { pino } from 'pino';
+import { createStream, createUpstream } from '../app/parts.js';
 import { LogReader } from '../changes/log-reader.js';
 import { explainLogState } from '../changes/log-state.js';
 import type { LogState } from '../changes/log-state.js';
 import { refuseOwnAddress } from '../config/addresses.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls } from '../config/tls-files.js';
+import { identityOf } from '../identity/identity.js';
+import { formatAddress } from '../runtime/address.js';
 import { systemClock } from '../runtime/clock.js';
 import { causeOf, quoted } from '../runtime/errors.js';
-import { formatAddress } from '../upstream/connection.js';
 import { UpstreamError } from '../upstream/errors.js';
 import { callOver } from '../upstream/own-calls.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { settingsFrom } from './options.js';
 import type { SettingOptions } from './options.js';
-import { createStream, createUpstream } from './parts.js';
 
 type Finding = readonly [level: 'ok' | 'warning' | 'failed', text: string];
 
@@ -50,7 +51,7 @@ export async function check(options: SettingOptions): Promise<boolean> {
 async function checkCatalog(upstream: Upstream, settings: Settings): Promise<Finding[]> {
   const own = settings['metastore.default-catalog'];
   const theirs = await callOver(
-    (call) => upstream.send(call, settings['hive.metastore.username'], 'read'),
+    (call) => upstream.send(call, identityOf(settings['hive.metastore.username']), 'read'),
     (client) => client.get_config_value('metastore.catalog.default', own),
     // Hive 2 has no catalogs, and refuses the key.
   ).catch(() => own);
@@ -65,7 +66,7 @@ async function checkCatalog(upstream: Upstream, settings: Settings): Promise<Fin
 
 async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Finding> {
   const user = settings['hive.metastore.username'];
-  const reader = new LogReader(upstream, user);
+  const reader = new LogReader(upstream, identityOf(user));
   let state: LogState;
   try {
     const id = await reader.currentId();

@@ -2,14 +2,14 @@ import { getHeapStatistics } from 'node:v8';
 import { pino } from 'pino';
 import type { Logger } from 'pino';
 import pretty from 'pino-pretty';
+import { startApp } from '../app/app.js';
+import type { App } from '../app/app.js';
 import type { Settings } from '../config/settings.js';
+import { formatAddress } from '../runtime/address.js';
 import { systemClock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
 import { tuneRuntime } from '../runtime/tuning.js';
 import { VERSION } from '../runtime/version.js';
-import { formatAddress } from '../upstream/connection.js';
-import { startApp } from './app.js';
-import type { App } from './app.js';
 import { settingsFrom } from './options.js';
 import type { SettingOptions } from './options.js';
 

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { CACHE_NAMES } from '../catalog/rules.js';
+import { CACHE_NAMES } from '../hive/rules.js';
 import type { JmxRow } from '../metrics/jmx.js';
 import { UsageError } from '../runtime/errors.js';
 import { callAdmin } from './admin-client.js';

@@ -2,9 +2,9 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import net from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { formatAddress } from '../runtime/address.js';
+import type { Address } from '../runtime/address.js';
 import { causeOf, UsageError } from '../runtime/errors.js';
-import { formatAddress } from '../upstream/connection.js';
-import type { Address } from '../upstream/connection.js';
 import type { Settings } from './settings.js';
 
 export function isLoopback(ip: string): boolean {

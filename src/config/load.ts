@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { closest, distance } from 'fastest-levenshtein';
 import { causeOf, quoted, UsageError } from '../runtime/errors.js';
-import { isTrinoKey, unsupportedBecause } from './foreign-keys.js';
+import { isTrinoKey, unsupportedBecause } from './trino-properties.js';
 import { parseProperties } from './properties-file.js';
 import type { Assignment } from './properties-file.js';
 import { SETTINGS, variableOf } from './settings.js';

@@ -1,5 +1,5 @@
-import { CACHE_NAMES } from '../catalog/rules.js';
-import type { CacheName } from '../catalog/rules.js';
+import { CACHE_NAMES } from '../hive/rules.js';
+import type { CacheName } from '../hive/rules.js';
 import {
   address,
   anyText,

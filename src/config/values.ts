@@ -1,5 +1,5 @@
 import net from 'node:net';
-import type { Address } from '../upstream/connection.js';
+import type { Address } from '../runtime/address.js';
 
 /** Reads one kind of value. `parse` returns undefined for text that is not what is `expected`. */
 export interface ValueType<Value> {

@@ -1,5 +1,5 @@
-import { OUTCOMES } from '../proxy/outcome.js';
-import type { Outcome } from '../proxy/outcome.js';
+import { OUTCOMES } from '../transport/response.js';
+import type { Outcome } from '../transport/response.js';
 
 export const BUCKET_SECONDS = [
   0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60,

@@ -1,9 +1,9 @@
 import type { Region } from '../cache/types.js';
 import { LOG_STATES } from '../changes/log-state.js';
-import type { Parts } from '../cli/parts.js';
+import { formatAddress } from '../runtime/address.js';
 import { VERSION } from '../runtime/version.js';
-import { formatAddress } from '../upstream/connection.js';
 import { hitRateOf, missRateOf, requestsOf } from './jmx.js';
+import type { MetricsView } from './view.js';
 
 type Samples = Iterable<readonly [label: string, value: number]>;
 
@@ -14,13 +14,14 @@ export interface MetricDefinition {
   /** Its values come from a closed set or from the settings, never from a client. */
   readonly label?: string;
   /** Undefined while the feature is off. */
-  read(parts: Parts): number | Samples | undefined;
+  read(view: MetricsView): number | Samples | undefined;
 }
 
 const MODES = ['ttl', 'events', 'strict', 'bypass'] as const;
 
 /** The mode that reads get now. `bypass` is `strict` or a replica that cannot vouch for its cache. */
-export function modeInForce({ freshness, eventLog, replicas }: Parts): (typeof MODES)[number] {
+export function modeInForce({ settings, eventLog, replicas }: MetricsView): (typeof MODES)[number] {
+  const freshness = settings['cache.freshness'];
   if (replicas && !replicas.joined) return 'bypass';
   if (eventLog?.state === 'usable') return freshness;
   return freshness === 'strict' ? 'bypass' : 'ttl';
@@ -29,7 +30,7 @@ export function modeInForce({ freshness, eventLog, replicas }: Parts): (typeof M
 function single(
   name: string,
   help: string,
-  read: (parts: Parts) => number | undefined,
+  read: (view: MetricsView) => number | undefined,
 ): MetricDefinition {
   return { name: `hms_cache_${name}`, help, read };
 }
@@ -38,7 +39,7 @@ function labelled(
   name: string,
   label: string,
   help: string,
-  read: (parts: Parts) => Samples | undefined,
+  read: (view: MetricsView) => Samples | undefined,
 ): MetricDefinition {
   return { name: `hms_cache_${name}`, help, label, read };
 }
@@ -77,28 +78,28 @@ export const METRICS: readonly MetricDefinition[] = [
   byCache('bytes', 'Bytes of the entries, with their keys and bookkeeping.', ({ bytes }) => bytes),
 
   single('memory_bytes', 'Bytes counted against cache.max-memory: entries and what they share.', ({ cache }) => cache.bytes),
-  single('memory_limit_bytes', 'The setting cache.max-memory.', ({ maxMemory }) => maxMemory),
+  single('memory_limit_bytes', 'The setting cache.max-memory.', ({ settings }) => settings['cache.max-memory']),
   single('remembered_bytes', 'Bytes of versions served in the last minute and since dropped, kept to check writes against.', ({ cache }) => cache.historyBytes),
   single('pending_refreshes', 'Background reloads that are running or waiting.', ({ cache }) => cache.pendingRefreshes),
   labelled('invalidations_total', 'source', 'Changes applied to the cache.', ({ invalidator }) => Object.entries(invalidator.changes)),
   labelled('invalidated_entries_total', 'source', 'Entries that those changes dropped.', ({ invalidator }) => Object.entries(invalidator.dropped)),
   single('refused_writes_total', 'Writes refused because they would have undone a change made elsewhere.', ({ callTimes }) => callTimes.byOutcome.refused.count),
   single('quarantined_writes', 'Writes of unknown outcome whose scope is still kept out of the cache.', ({ openWrites }) => openWrites.quarantined),
-  single('unknown_methods_total', 'Calls of unknown methods that flushed everything.', ({ handler }) => handler.unknownMethods),
+  single('unknown_methods_total', 'Calls of unknown methods that flushed everything.', ({ writes }) => writes.unknownMethods),
 
-  single('client_connections', 'Thrift clients connected.', ({ server }) => server.connections),
-  labelled('client_rejections_total', 'reason', 'Client connections that the proxy closed.', ({ server }) => server.rejections),
+  single('client_connections', 'Thrift clients connected.', ({ listener }) => listener.connections),
+  labelled('client_rejections_total', 'reason', 'Client connections that the proxy closed.', ({ listener }) => listener.rejections),
 
   labelled('upstream_up', 'metastore', '1 if the last contact with the metastore succeeded.', ({ upstream }) => upstream.servers.all.map((server) => [formatAddress(server), Number(!server.failure)])),
   labelled('upstream_calls_total', 'kind', 'Calls sent to the metastore.', ({ upstream }) => Object.entries(upstream.calls)),
   labelled('upstream_errors_total', 'cause', 'Attempts at a call that got no answer.', ({ upstream }) => Object.entries(upstream.faults)),
   labelled('pool_connections', 'state', 'Pooled metastore connections.', ({ upstream: { pool } }) => [['busy', pool.busy], ['idle', pool.idle]]),
-  single('pool_limit', 'The setting metastore.max-connections.', ({ maxUpstreamConnections }) => maxUpstreamConnections),
+  single('pool_limit', 'The setting metastore.max-connections.', ({ settings }) => settings['metastore.max-connections']),
   single('pool_queued_calls', 'Calls waiting for a connection.', ({ upstream }) => upstream.pool.queued),
   single('pool_waits_total', 'Calls that had to wait for a connection.', ({ upstream }) => upstream.pool.waits.count),
   single('pool_wait_seconds_total', 'Time that calls waited for a connection.', ({ upstream }) => upstream.pool.waits.ms / 1000),
 
-  labelled('freshness_mode', 'mode', '1 for the mode in force. With bypass, every read goes to the metastore.', (parts) => oneHot(MODES, modeInForce(parts))),
+  labelled('freshness_mode', 'mode', '1 for the mode in force. With bypass, every read goes to the metastore.', (view) => oneHot(MODES, modeInForce(view))),
   labelled('event_log_state', 'state', '1 for the state of the event log. Absent with cache.freshness=ttl.', ({ eventLog }) => eventLog && oneHot(LOG_STATES, eventLog.state)),
   single('event_lag_seconds', 'Time since the cache was last known to reflect the whole event log. Absent until it first has.', ({ eventLog }) => eventLog?.lagMs === undefined ? undefined : eventLog.lagMs / 1000),
   single('events_applied_total', 'Events turned into invalidations.', ({ eventLog }) => eventLog?.applied ?? 0),

@@ -1,9 +1,9 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Parts } from '../cli/parts.js';
 import { BUCKET_SECONDS } from './call-times.js';
 import type { CallTimes } from './call-times.js';
 import { CALL_DURATION, METRICS } from './definitions.js';
 import type { MetricDefinition } from './definitions.js';
+import type { MetricsView } from './view.js';
 
 export interface Scraper {
   readonly contentType: string;
@@ -13,16 +13,16 @@ export interface Scraper {
 /** Gauges whose names break Prometheus's rules. Each is the sum of one that stays. */
 const MISNAMED = ['handles', 'requests', 'resources'].map((kind) => `nodejs_active_${kind}_total`);
 
-export function createScraper(parts: Parts, withProcess: boolean): Scraper {
+export function createScraper(view: MetricsView, withProcess: boolean): Scraper {
   const registry = new Registry();
-  for (const definition of METRICS) register(registry, definition, parts);
-  registry.registerMetric(new CallHistogram(parts.callTimes));
+  for (const definition of METRICS) register(registry, definition, view);
+  registry.registerMetric(new CallHistogram(view.callTimes));
   if (withProcess) collectDefaultMetrics({ register: registry });
   for (const name of MISNAMED) registry.removeSingleMetric(name);
   return registry;
 }
 
-function register(registry: Registry, definition: MetricDefinition, parts: Parts): void {
+function register(registry: Registry, definition: MetricDefinition, view: MetricsView): void {
   const { name, help, label } = definition;
   const options = {
     name,
@@ -31,7 +31,7 @@ function register(registry: Registry, definition: MetricDefinition, parts: Parts
     registers: [registry],
     collect(): void {
       metric.reset();
-      const value = definition.read(parts);
+      const value = definition.read(view);
       if (typeof value === 'number') metric.inc(value);
       else if (!label) metric.remove();
       else for (const [text, each] of value ?? []) metric.labels(text).inc(each);

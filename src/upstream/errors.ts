@@ -1,5 +1,6 @@
 export const UPSTREAM_FAULTS = [
   'unreachable',
+  'handshake',
   'timeout',
   'lost',
   'bad_reply',

@@ -1,3 +1,4 @@
+import type { Identity } from '../identity/identity.js';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import type { Connection } from './connection.js';
@@ -12,8 +13,8 @@ export interface PoolOptions {
   readonly idleTimeout: number;
 }
 
-export interface Need {
-  readonly user: string | undefined;
+export interface ConnectionNeed {
+  readonly identity: Identity;
   readonly background: boolean;
   /** The call may change something, so its connection must never have answered an exception. */
   readonly writes: boolean;
@@ -22,16 +23,20 @@ export interface Need {
 }
 
 interface Waiter {
-  readonly need: Need;
+  readonly need: ConnectionNeed;
   readonly grant: (connection: Connection | Promise<Connection>) => void;
 }
 
 interface Idle {
-  readonly user: string | undefined;
+  readonly poolKey: string;
   readonly since: number;
 }
 
-/** Connections by user, under one cap. A connection can name its user only once. */
+/**
+ * Keeps metastore connections for reuse, under one cap for all users. A connection can name its user
+ * only once, so it serves one identity for life. At the cap, an idle connection of another identity
+ * is closed to make room, and if none is idle the call waits in a queue.
+ */
 export class Pool {
   /** Calls that had to queue, and for how many milliseconds in all. */
   readonly waits = { count: 0, ms: 0 };
@@ -41,7 +46,7 @@ export class Pool {
   #opening = 0;
   /** Oldest first. */
   readonly #idle = new Map<Connection, Idle>();
-  readonly #idleByUser = new Map<string | undefined, Connection[]>();
+  readonly #idleByKey = new Map<string, Connection[]>();
   readonly #foreground = new Set<Waiter>();
   readonly #background = new Set<Waiter>();
   readonly #stopTidying: Cancel;
@@ -65,7 +70,7 @@ export class Pool {
     return this.#foreground.size + this.#background.size;
   }
 
-  acquire(need: Need): Connection | Promise<Connection> {
+  acquire(need: ConnectionNeed): Connection | Promise<Connection> {
     if (this.#foreground.size === 0 && this.#hasRoomFor(need)) return this.#take(need);
     const { clock, maxQueued, maxConnections, queueTimeout } = this.#options;
     const allBusy = `all ${maxConnections} metastore connections are busy`;
@@ -90,13 +95,13 @@ export class Pool {
     });
   }
 
-  release(connection: Connection, user: string | undefined): void {
+  release(connection: Connection, { poolKey }: Identity): void {
     if (connection.exceptions === 'unclean') connection.close();
     if (connection.closed) return;
-    this.#idle.set(connection, { user, since: this.#options.clock.now() });
-    const own = this.#idleByUser.get(user);
+    this.#idle.set(connection, { poolKey, since: this.#options.clock.now() });
+    const own = this.#idleByKey.get(poolKey);
     if (own) own.push(connection);
-    else this.#idleByUser.set(user, [connection]);
+    else this.#idleByKey.set(poolKey, [connection]);
     this.#serveWaiters();
   }
 
@@ -107,14 +112,14 @@ export class Pool {
   }
 
   /** A refresh leaves the last connection to foreground calls. */
-  #hasRoomFor({ background }: Need): boolean {
+  #hasRoomFor({ background }: ConnectionNeed): boolean {
     const { maxConnections } = this.#options;
     return this.busy < (background ? Math.max(maxConnections - 1, 1) : maxConnections);
   }
 
-  #take({ user, writes, maxIdle }: Need): Connection | Promise<Connection> {
+  #take({ identity, writes, maxIdle }: ConnectionNeed): Connection | Promise<Connection> {
     const now = this.#options.clock.now();
-    const own = this.#idleByUser.get(user) ?? [];
+    const own = this.#idleByKey.get(identity.poolKey) ?? [];
     const newest = own.findLast(
       (connection) =>
         !this.#servers.of(connection).failure && (!writes || connection.exceptions === 'none'),
@@ -129,12 +134,12 @@ export class Pool {
       this.#forget(oldest);
       oldest.close();
     }
-    return this.#connect(user);
+    return this.#connect(identity);
   }
 
-  async #connect(user: string | undefined): Promise<Connection> {
+  async #connect(identity: Identity): Promise<Connection> {
     try {
-      const connection = await this.#servers.connect(user);
+      const connection = await this.#servers.connect(identity);
       if (this.#closed) connection.close();
       if (!connection.closed) this.#open.add(connection);
       connection.onClose = () => {
@@ -158,9 +163,9 @@ export class Pool {
     const idle = this.#idle.get(connection);
     if (!idle) return;
     this.#idle.delete(connection);
-    const own = this.#idleByUser.get(idle.user) ?? [];
+    const own = this.#idleByKey.get(idle.poolKey) ?? [];
     own.splice(own.lastIndexOf(connection), 1);
-    if (own.length === 0) this.#idleByUser.delete(idle.user);
+    if (own.length === 0) this.#idleByKey.delete(idle.poolKey);
   }
 
   #serveWaiters(): void {

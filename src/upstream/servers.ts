@@ -1,9 +1,12 @@
 import type { Logger } from 'pino';
+import type { Identity } from '../identity/identity.js';
+import { formatAddress } from '../runtime/address.js';
+import type { Address } from '../runtime/address.js';
 import type { Cancel } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
 import { isSuccess } from '../wire/result.js';
-import { Connection, formatAddress } from './connection.js';
-import type { Address, ConnectionOptions } from './connection.js';
+import { Connection } from './connection.js';
+import type { ConnectionOptions } from './connection.js';
 import { UpstreamError } from './errors.js';
 import { encodeCall, exceptionText } from './own-calls.js';
 
@@ -56,22 +59,35 @@ export class Servers {
    * Servers that are up come first, in the listed order. One that refuses connections is still
    * tried, which costs nothing. One that timed out is left to the probes, so that calls fail fast.
    */
-  async connect(user: string | undefined): Promise<Connection> {
+  async connect(identity: Identity): Promise<Connection> {
     const up = this.all.filter(({ failure }) => !failure);
     const refusing = this.all.filter(({ failure }) => failure && failure.code !== 'timeout');
+    const refusals: string[] = [];
     for (const server of [...up, ...refusing]) {
       if (this.#closed) break;
       try {
-        const connection = await this.#open(server, user);
-        // Without a reply, an open socket says nothing of a server that hangs.
-        if (user !== undefined) this.markUp(server);
-        return connection;
+        return await this.connectTo(server, identity);
       } catch (error) {
-        this.markDown(server, error);
+        if (error instanceof UpstreamError && error.code === 'handshake')
+          refusals.push(error.message);
       }
     }
+    if (refusals.length > 0) throw new UpstreamError('handshake', refusals.join('; '));
     const causes = this.all.map(({ failure }) => failure?.message ?? 'the proxy is stopping');
     throw new UpstreamError('unreachable', causes.join('; '));
+  }
+
+  async connectTo(server: Server, identity: Identity): Promise<Connection> {
+    try {
+      const connection = await Connection.open(server, this.#options);
+      await this.#identify(connection, identity);
+      return connection;
+    } catch (error) {
+      // A server that turns one user away may well serve the others.
+      if (!(error instanceof UpstreamError && error.code === 'handshake'))
+        this.markDown(server, error);
+      throw error;
+    }
   }
 
   /** Asks the server, on a new connection, whether it is alive. This tells slow from hung. */
@@ -118,18 +134,26 @@ export class Servers {
     for (const connection of this.#probes) connection.close();
   }
 
-  async #open(server: Server, user: string | undefined): Promise<Connection> {
-    const connection = await Connection.open(server, this.#options);
-    if (user === undefined) return connection;
+  async #identify(connection: Connection, { user }: Identity): Promise<void> {
+    if (user === undefined) return;
+    const server = this.of(connection);
+    const refusal = (cause: string): UpstreamError =>
+      new UpstreamError('handshake', `${formatAddress(server)} refused set_ugi: ${cause}`);
     // The server ignores groups.
-    const identify = encodeCall((client) => client.set_ugi(user, []));
-    const reply = await connection.exchange(identify, { timeout: this.#options.connectTimeout });
-    if (isSuccess(reply)) return connection;
+    const call = encodeCall((client) => client.set_ugi(user, []));
+    let reply;
+    try {
+      reply = await connection.exchange(call, { timeout: this.#options.connectTimeout });
+    } catch (error) {
+      if (!(error instanceof UpstreamError) || error.code !== 'lost') throw error;
+      // A server hangs up on a name that it will not take, and also when it dies. A probe tells which.
+      await this.probe(server);
+      throw server.failure ?? refusal('it closed the connection');
+    }
+    this.markUp(server);
+    if (isSuccess(reply)) return;
     connection.close();
-    throw new UpstreamError(
-      'unreachable',
-      `${formatAddress(server)} refused set_ugi: ${exceptionText(reply)}`,
-    );
+    throw refusal(exceptionText(reply));
   }
 
   /** Any reply will do. */

@@ -1,6 +1,9 @@
 import type { Logger } from 'pino';
+import type { Identity } from '../identity/identity.js';
+import type { Address } from '../runtime/address.js';
+import { counters } from '../runtime/counters.js';
 import type { Call, Reply } from '../wire/protocol.js';
-import type { Address, Connection, ConnectionOptions, Patience } from './connection.js';
+import type { Connection, ConnectionOptions, Timeouts } from './connection.js';
 import { UPSTREAM_FAULTS, UpstreamError } from './errors.js';
 import type { UpstreamFault } from './errors.js';
 import { isUnknownMethod } from './own-calls.js';
@@ -23,24 +26,23 @@ export const CALL_KINDS = ['read', 'refresh', 'poll', 'once', 'write'] as const;
 export type CallKind = (typeof CALL_KINDS)[number];
 
 /** A connection with one owner, never shared or replaced. */
-export interface Line {
+export interface DedicatedConnection {
   readonly closed: boolean;
   send(call: Call, kind: CallKind): Promise<Reply>;
   close(): void;
 }
 
-/** A firewall may have dropped an older connection unnoticed, which only a repeat could mend. */
+/**
+ * A firewall may have dropped an idle connection without a word. A read would just be sent again,
+ * but a write cannot be, so it takes no connection that has been idle for longer than this.
+ */
 const TRUSTED_IDLE_MS = 5000;
 
-function counters<Name extends string>(names: readonly Name[]): Record<Name, number> {
-  return Object.fromEntries(names.map((name) => [name, 0])) as Record<Name, number>;
-}
-
-function isRepeatable(kind: CallKind): boolean {
+export function isRepeatable(kind: CallKind): boolean {
   return kind !== 'once' && kind !== 'write';
 }
 
-/** Sends calls to the metastores. */
+/** Sends calls to the metastores: takes a connection, and tries again where that is safe. */
 export class Upstream {
   readonly servers: Servers;
   readonly pool: Pool;
@@ -56,14 +58,14 @@ export class Upstream {
   }
 
   /** Rejects with an `UpstreamError` if there is no answer. */
-  async send(call: Call, user: string | undefined, kind: CallKind): Promise<Reply> {
+  async send(call: Call, identity: Identity, kind: CallKind): Promise<Reply> {
     const background = kind === 'refresh';
     const writes = !isRepeatable(kind);
     let maxIdle = writes ? TRUSTED_IDLE_MS : Infinity;
     for (let attemptsLeft = this.servers.all.length; ; attemptsLeft--) {
       let connection;
       try {
-        connection = await this.pool.acquire({ user, background, writes, maxIdle });
+        connection = await this.pool.acquire({ identity, background, writes, maxIdle });
         return await this.#exchange(connection, call, kind);
       } catch (error) {
         this.#count(error);
@@ -71,13 +73,13 @@ export class Upstream {
         // Its idle neighbours are likely to be dead too.
         maxIdle = 0;
       } finally {
-        if (connection) this.pool.release(connection, user);
+        if (connection) this.pool.release(connection, identity);
       }
     }
   }
 
   /** For a client that keeps state on its connection. Such clients get half of the pool at most. */
-  async dedicate(user: string | undefined): Promise<Line> {
+  async dedicate(identity: Identity): Promise<DedicatedConnection> {
     const most = Math.ceil(this.#options.maxConnections / 2);
     if (this.#dedicated >= most) {
       throw new UpstreamError(
@@ -88,12 +90,12 @@ export class Upstream {
     this.#dedicated++;
     try {
       const connection = await this.pool.acquire({
-        user,
+        identity,
         background: false,
         writes: true,
         maxIdle: 0,
       });
-      return this.#lineOver(connection, () => this.#dedicated--);
+      return this.#dedicatedOver(connection, () => this.#dedicated--);
     } catch (error) {
       this.#dedicated--;
       throw error;
@@ -101,8 +103,8 @@ export class Upstream {
   }
 
   /** Outside the pool, so that a busy pool cannot hold it up. */
-  async openLine(user: string | undefined): Promise<Line> {
-    return this.#lineOver(await this.servers.connect(user));
+  async connectOutsidePool(identity: Identity): Promise<DedicatedConnection> {
+    return this.#dedicatedOver(await this.servers.connect(identity));
   }
 
   async probeAll(): Promise<void> {
@@ -114,7 +116,7 @@ export class Upstream {
     this.pool.close();
   }
 
-  #lineOver(connection: Connection, onClose?: () => void): Line {
+  #dedicatedOver(connection: Connection, onClose?: () => void): DedicatedConnection {
     return {
       get closed(): boolean {
         return connection.closed;
@@ -145,13 +147,13 @@ export class Upstream {
 
   async #exchange(connection: Connection, call: Call, kind: CallKind): Promise<Reply> {
     const server = this.servers.of(connection);
-    const patience: Patience = {
+    const timeouts: Timeouts = {
       timeout: kind === 'write' ? Infinity : this.#options.readTimeout,
       onSlow: () => void this.servers.probe(server),
     };
     const ask = (asked: Call): Promise<Reply> => {
       this.calls[kind]++;
-      return connection.exchange(asked, patience);
+      return connection.exchange(asked, timeouts);
     };
     if (isRepeatable(kind)) server.reading.add(connection);
     try {

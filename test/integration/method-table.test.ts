@@ -1,11 +1,15 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { METHOD_ROWS, METHODS } from '../../src/catalog/methods/index.js';
-import type { Rule, Target } from '../../src/catalog/rules.js';
+import { METHOD_ROWS, METHODS } from '../../src/hive/methods/index.js';
+import type { Rule, Target } from '../../src/hive/rules.js';
 import { EACH, stepsOf } from '../../src/wire/struct.js';
+import { ROOT } from '../support/files.js';
 import { HIVE_VERSIONS } from '../systems/install.js';
 import type { HiveVersion } from '../systems/install.js';
-import { describeService } from '../systems/service.js';
+import { describeService, methodsOf } from '../systems/service.js';
 import type { Field, FieldType, Service } from '../systems/service.js';
+import { FIELD_IDS_FILE, fieldIdsSource } from '../tools/field-ids.js';
 
 /** What a path must lead to. An `optional` one came with a later release than the method did. */
 interface Claim {
@@ -95,11 +99,15 @@ function mistakes(service: Service, method: string, rule: Rule) {
 }
 
 const services = {} as Record<HiveVersion, Service>;
-const methodsOf = (service: Service) =>
-  Object.keys(service).flatMap((name) => /^(.*)_args$/.exec(name)?.[1] ?? []);
 
 beforeAll(async () => {
   for (const version of HIVE_VERSIONS) services[version] = await describeService(version);
+});
+
+test('the field ids match the jars (npm run generate mends them)', () => {
+  expect(readFileSync(join(ROOT, FIELD_IDS_FILE), 'utf8')).toBe(
+    fieldIdsSource(Object.values(services)),
+  );
 });
 
 test('no method has two rules', () => {

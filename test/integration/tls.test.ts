@@ -1,7 +1,7 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { Client } from '../support/client.js';
+import type { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
 import { scenario, scriptedMetastore, until } from '../support/scenario.js';
 import { startMetastore } from '../systems/metastore.js';
@@ -91,7 +91,7 @@ test('a client without a trusted certificate, or without TLS, is turned away; a 
     const reply = connect({ tls }).then((client: Client) => client.ok(hive.listTables('db')));
     await expect(reply).rejects.toThrow();
   }
-  await until(() => parts.server.rejections.get('handshake') === 3);
+  await until(() => parts.listener.rejections.get('handshake') === 3);
   expect([logs.length, hms.takeCalls()]).toEqual([1, []]);
 });
 

@@ -1,9 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import { pino } from 'pino';
 import { onTestFinished } from 'vitest';
+import { startApp } from '../../src/app/app.js';
 import type { SharedStream } from '../../src/changes/valkey-stream.js';
-import { startApp } from '../../src/cli/app.js';
 import { loadSettings } from '../../src/config/load.js';
+import { ruleFor } from '../../src/hive/methods/index.js';
 import { adminOf } from './admin.js';
 import { Client } from './client.js';
 import type { ClientOptions, Request } from './client.js';
@@ -72,12 +73,15 @@ export async function scenario(overrides: Record<string, string> = {}, shared: S
     admin: adminOf(`http://127.0.0.1:${app.admin.port}`),
     reload: (changes: Record<string, string>) => app.reload(settingsOf({ ...values, ...changes })),
     refreshed: () => until(() => parts.cache.pendingRefreshes === 0),
-    /** Which of the reads the proxy answers from memory. Afterwards it has them all. */
+    /** Which of the reads the proxy answers from memory. Afterwards it has them all. Throws if one fails. */
     cached: async (...requests: Request[]) => {
       const answers: boolean[] = [];
       for (const request of requests) {
         const before = parts.callTimes.byOutcome.hit.count;
-        await call(request);
+        const { error, field } = await call(request);
+        const rule = ruleFor(request[0]);
+        const notFound = field !== undefined && rule.kind === 'read' && field === rule.notFound;
+        if (error !== undefined && !notFound) throw new Error(`${request[0]} failed: ${error}`);
         answers.push(parts.callTimes.byOutcome.hit.count > before);
       }
       return answers;
@@ -85,12 +89,12 @@ export async function scenario(overrides: Record<string, string> = {}, shared: S
     /** Sends a call, and resolves once the proxy has begun work on it. */
     begin: async (request: Request, user?: string) => {
       const client = await connect({ user });
-      const { handler } = parts;
+      const { dispatcher } = parts;
       const begun = new Promise<void>((resolve) => {
-        handler.handle = (...args) => {
-          Reflect.deleteProperty(handler, 'handle');
+        dispatcher.handle = (...args) => {
+          Reflect.deleteProperty(dispatcher, 'handle');
           resolve();
-          return handler.handle(...args);
+          return dispatcher.handle(...args);
         };
       });
       const reply = client.call(request);

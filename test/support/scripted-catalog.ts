@@ -1,4 +1,4 @@
-import { parsePartitionName, partitionName } from '../../src/catalog/partition-names.js';
+import { parsePartitionName, partitionName } from '../../src/hive/partition-names.js';
 import { Type } from '../../src/wire/protocol.js';
 import { structs, Typed } from './codec.js';
 import type { Fields } from './codec.js';

@@ -32,10 +32,10 @@ const SCHEMA_SCRIPTS: Record<HiveVersion, string[]> = {
 /** What 4.2 needs beyond the 4.0 schema: statistics rows no longer repeat their owner's names. */
 const SCHEMA_CHANGES_4_2 = [
   ...['CAT_NAME', 'DB_NAME', 'TABLE_NAME'].flatMap((column) =>
-    ['TAB_COL_STATS', 'PART_COL_STATS'].map((table) => `alter table ${table} drop ${column}`),
+    ['TAB_COL_STATS', 'PART_COL_STATS'].map((table) => `alter table "${table}" drop "${column}"`),
   ),
-  'alter table PART_COL_STATS drop PARTITION_NAME',
-  'create table CATALOG_PARAMS (CTLG_ID bigint, PARAM_KEY varchar(180), PARAM_VALUE varchar(4000))',
+  'alter table "PART_COL_STATS" drop "PARTITION_NAME"',
+  'create table "CATALOG_PARAMS" ("CTLG_ID" bigint, "PARAM_KEY" varchar(180), "PARAM_VALUE" varchar(4000))',
 ].join(';\n');
 
 const LOG_SETTINGS = `appender.out.type=Console

@@ -12,7 +12,7 @@ export const setFlags = (settings: Record<string, string>) =>
 export async function startProxy(
   metastoreUri: string,
   settings: Record<string, string> = {},
-  more: { args?: string[]; node?: string[]; ports?: number[] } = {},
+  more: { args?: string[]; node?: string[]; ports?: number[]; entry?: string } = {},
 ) {
   const [port, adminPort] = more.ports ?? [await freePort(), await freePort()];
   const folder = scratchFolder('proxy');
@@ -23,7 +23,13 @@ export async function startProxy(
     'admin.listen': `127.0.0.1:${adminPort}`,
     ...settings,
   });
-  const args = [...(more.node ?? []), COMMAND, 'serve', ...flags, ...(more.args ?? [])];
+  const args = [
+    ...(more.node ?? []),
+    more.entry ?? COMMAND,
+    'serve',
+    ...flags,
+    ...(more.args ?? []),
+  ];
   const daemon = new Daemon(process.execPath, args, join(folder, 'proxy.log'));
   await daemon.ready('hms-cache', () => daemon.log().includes('hms-cache is ready'));
   return {

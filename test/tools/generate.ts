@@ -1,6 +1,15 @@
 import { writeFileSync } from 'node:fs';
+import { HIVE_VERSIONS } from '../systems/install.js';
+import { describeService } from '../systems/service.js';
+import type { Service } from '../systems/service.js';
 import { compileThrift } from '../systems/thrift-compiler.js';
-import { generatedFiles } from './generated-files.js';
+import { FIELD_IDS_FILE, fieldIdsSource } from './field-ids.js';
 
-for (const [path, content] of Object.entries(await generatedFiles())) writeFileSync(path, content);
 await compileThrift('thrift/generated');
+const services: Service[] = [];
+for (const version of HIVE_VERSIONS) services.push(await describeService(version));
+writeFileSync(FIELD_IDS_FILE, fieldIdsSource(services));
+
+// Loaded only now, because the method table needs its ids.
+const { generatedFiles } = await import('./generated-files.js');
+for (const [path, content] of Object.entries(await generatedFiles())) writeFileSync(path, content);

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
-import { METHOD_ROWS } from '../../src/catalog/methods/index.js';
-import { CACHE_NAMES } from '../../src/catalog/rules.js';
-import type { Rule } from '../../src/catalog/rules.js';
+import { METHOD_ROWS } from '../../src/hive/methods/index.js';
+import { CACHE_NAMES } from '../../src/hive/rules.js';
+import type { Rule } from '../../src/hive/rules.js';
 import { SETTING_GROUPS } from '../../src/config/settings.js';
 import type { Setting } from '../../src/config/settings.js';
 import { CALL_DURATION, METRICS } from '../../src/metrics/definitions.js';
-import { CLOSE_REASONS } from '../../src/proxy/outcome.js';
+import { CLOSE_REASONS } from '../../src/transport/response.js';
 
 const code = (names: readonly string[]) => names.map((name) => `\`${name}\``).join(', ');
 const table = (...rows: string[][]) =>

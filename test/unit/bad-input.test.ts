@@ -74,10 +74,10 @@ test('calls before garbage are still answered', async () => {
 test('a bare TCP health check is silent, whether it closes or resets', async () => {
   const { connect, logs, parts } = await scenario();
   const [polite, abrupt] = [await connect(), await connect()];
-  await until(() => parts.server.connections === 2);
+  await until(() => parts.listener.connections === 2);
   polite.socket.end();
   abrupt.socket.resetAndDestroy();
-  await until(() => parts.server.connections === 0);
+  await until(() => parts.listener.connections === 0);
   expect(logs).toEqual([]);
 });
 
@@ -85,12 +85,12 @@ test('a half-sent call is closed after the stall timeout, and an idle connection
   const { connect, clock, parts, logs } = await scenario();
   const [idle, stalled] = [await connect(), await connect()];
   stalled.socket.write(callBytes(TABLE).subarray(0, 30));
-  await until(() => parts.server.bufferedBytes === 30);
+  await until(() => parts.listener.bufferedBytes === 30);
   clock.advance(MINUTE);
   await stalled.closed;
   await idle.ok(TABLE);
   expect(logs).toMatchObject([{ reason: 'half_sent' }]);
-  expect(parts.server.bufferedBytes).toBe(0);
+  expect(parts.listener.bufferedBytes).toBe(0);
 });
 
 test.each([100_000, 30_000_000])(
@@ -103,11 +103,11 @@ test.each([100_000, 30_000_000])(
     client.socket
       .pause()
       .write(Buffer.concat(Array.from({ length: 2000 }, () => callBytes(TABLE))));
-    await until(() => parts.server.bufferedBytes > 0);
-    await until(() => (clock.advance(SECOND), parts.server.connections === 0));
+    await until(() => parts.listener.bufferedBytes > 0);
+    await until(() => (clock.advance(SECOND), parts.listener.connections === 0));
     expect(logs).toMatchObject([{ reason: 'not_reading' }]);
     expect(parts.callTimes.byOutcome.hit.count).toBeLessThan(500);
-    expect(parts.server.bufferedBytes).toBe(0);
+    expect(parts.listener.bufferedBytes).toBe(0);
   },
 );
 
@@ -117,7 +117,7 @@ test('pipelined calls past the limit wait in the socket, and all are answered', 
   const gate = hms.gate('get_table_req');
   const replies = Array.from({ length: 10_000 }, () => client.ok(TABLE));
   await gate.arrived;
-  expect(parts.server.bufferedBytes).toBeLessThan(200_000);
+  expect(parts.listener.bufferedBytes).toBeLessThan(200_000);
   await gate.open();
   expect(await Promise.all(replies)).toHaveLength(10_000);
 });
@@ -153,6 +153,6 @@ test('a client that half-closes without reading a large reply is closed too', as
   const client = await connect();
   client.socket.pause().end(callBytes(TABLE));
   await until(() => parts.callTimes.byOutcome.hit.count === 1);
-  await until(() => (clock.advance(SECOND), parts.server.connections === 0));
-  expect(parts.server.rejections.get('not_reading')).toBe(1);
+  await until(() => (clock.advance(SECOND), parts.listener.connections === 0));
+  expect(parts.listener.rejections.get('not_reading')).toBe(1);
 });

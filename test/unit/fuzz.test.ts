@@ -2,22 +2,24 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { difference, Template, unpack } from '../../src/cache/packing.js';
-import { Exclusions } from '../../src/catalog/exclusions.js';
-import { METHOD_ROWS } from '../../src/catalog/methods/index.js';
-import { openRead, planRead } from '../../src/catalog/plan-read.js';
-import { scopesOf } from '../../src/catalog/scopes.js';
-import { WriteChanges } from '../../src/catalog/write-changes.js';
 import { changesOf } from '../../src/changes/event-changes.js';
 import { decodeReplicaMessage, encodeReplicaMessage } from '../../src/changes/replica-messages.js';
+import { scopesOf } from '../../src/changes/scopes.js';
 import { loadSettings } from '../../src/config/load.js';
 import { parseProperties } from '../../src/config/properties-file.js';
 import { SETTINGS } from '../../src/config/settings.js';
+import { METHOD_ROWS } from '../../src/hive/methods/index.js';
+import { openRead } from '../../src/hive/read-call.js';
+import { ANONYMOUS } from '../../src/identity/identity.js';
+import { Exclusions } from '../../src/read/exclusions.js';
+import { planRead } from '../../src/read/planner.js';
 import { UsageError } from '../../src/runtime/errors.js';
 import { MessageReader } from '../../src/wire/message-reader.js';
 import { encodeMessage } from '../../src/wire/message-writer.js';
 import { WireError } from '../../src/wire/protocol.js';
 import type { Message } from '../../src/wire/protocol.js';
 import { Struct } from '../../src/wire/struct.js';
+import { WriteChanges } from '../../src/write/write-changes.js';
 import { encode } from '../support/codec.js';
 
 const RUNS = {
@@ -116,9 +118,7 @@ test('the field reader finds what was written, and fails cleanly on damaged byte
 
 test('any method copes with any arguments and any reply', async () => {
   const options = {
-    defaultCatalog: 'hive',
     exclusions: new Exclusions([]),
-    shareBetweenUsers: false,
     cacheMissingStatistics: true,
   };
   const rows = METHOD_ROWS.filter(([, { kind }]) => kind === 'read' || kind === 'write');
@@ -131,9 +131,10 @@ test('any method copes with any arguments and any reply', async () => {
           if (!decodeReplicaMessage(encodeReplicaMessage({ type: 'flush', replica: 'r', changes })))
             return false;
         } else if (rule.kind === 'read') {
-          const plan = planRead(openRead({ name, body }, rule, 'hive'), 'ann', options);
-          const { items } = (await plan?.interpret([...plan.keys.keys()], reply, Infinity)) ?? {};
-          if (items && items.length !== plan?.keys.length) return false;
+          const plan = planRead(openRead({ name, body }, rule, 'hive'), ANONYMOUS, options);
+          if (typeof plan === 'string') continue;
+          const { items } = await plan.interpret([...plan.keys.keys()], reply, Infinity);
+          if (items && items.length !== plan.keys.length) return false;
         }
       }
       return true;

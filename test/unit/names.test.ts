@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
-import { normalize, splitCatalog } from '../../src/catalog/names.js';
+import { normalize, splitCatalog } from '../../src/hive/names.js';
 import {
   canonicalIds,
   escapeValue,
   parsePartitionName,
   partitionId,
   partitionName,
-} from '../../src/catalog/partition-names.js';
+} from '../../src/hive/partition-names.js';
 
 test('a partition is named as Hive names it', () => {
   const spec = {

@@ -1,10 +1,11 @@
 import { Socket } from 'node:net';
 import thrift from 'thrift';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import service from '../../thrift/generated/Metastore.js';
-import { hashOf } from '../../src/proxy/prepared-reads.js';
+import { ANONYMOUS, identityOf } from '../../src/identity/identity.js';
+import { hashOf } from '../../src/read/prepared-reads.js';
 import { MessageReader } from '../../src/wire/message-reader.js';
 import { MessageType } from '../../src/wire/protocol.js';
+import service from '../../thrift/generated/Metastore.js';
 import { callBytes } from '../support/client.js';
 import { encode } from '../support/codec.js';
 import * as hive from '../support/hive.js';
@@ -193,8 +194,9 @@ describe('identity', () => {
     const client = await connect();
     await client.ok(['setMetaConf', { 1: 'key', 2: 'value' }]);
     hms.callsOf('setMetaConf')[0].socket.destroy();
-    expect((await client.call(hive.getTable('db.t'))).applicationError).toBe(6);
+    await client.call(hive.getTable('db.t')).catch(() => {});
     await client.closed;
+    expect(hms.callsOf('get_table_req')).toEqual([]);
   });
 });
 
@@ -259,7 +261,7 @@ describe('reads whose hashes collide', () => {
   test('each get their own table', async () => {
     const tables = colliding((name) => {
       body.write(name, nameStart);
-      return hashOf({ name: 'get_table_req', body });
+      return hashOf({ name: 'get_table_req', body }, ANONYMOUS);
     });
     const { hms, ok } = await scenario();
     for (const table of tables) hms.put(`db.${table}`, {});
@@ -269,7 +271,7 @@ describe('reads whose hashes collide', () => {
 
   test('are each made as their own user', async () => {
     const call = { name: 'get_table_req', body: encode(hive.getTable('db.t')[1]) };
-    const users = colliding((name) => hashOf(call, name));
+    const users = colliding((name) => hashOf(call, identityOf(name)));
     const { hms, ok } = await scenario();
     hms.scripts.set('get_table_req', ({ user }) => result({ 0: { 1: { 3: user } } }));
     for (const user of [...users, ...users])
@@ -286,7 +288,7 @@ test('a very large reply is read a few chunks at a turn of the event loop', asyn
 
   let done = false;
   void parts.upstream
-    .send({ name: 'get_all_databases', body: encode({}) }, undefined, 'read')
+    .send({ name: 'get_all_databases', body: encode({}) }, ANONYMOUS, 'read')
     .finally(() => (done = true));
   const bytesByTurn: number[] = [];
   await until(() => {

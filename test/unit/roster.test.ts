@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Roster } from '../../src/proxy/roster.js';
+import { Roster } from '../../src/transport/roster.js';
 
 test('a roster has the members that a Set would, even when one is deleted twice', () => {
   const steps = fc.array(fc.tuple(fc.boolean(), fc.nat(5)), { maxLength: 40 });

@@ -1,5 +1,6 @@
 import { formatSeconds } from '../../advice/text.js';
-import type { MostRead, NamedTable, TableLookup } from '../api.js';
+import type { NamedTable } from '../../advice/advice.js';
+import type { MostRead, TableLookup } from '../api.js';
 import { ask } from './client.js';
 import { byId, element, formatCount, input, onSubmit, showResult, table } from './dom.js';
 import type { Content } from './dom.js';

@@ -1,4 +1,4 @@
-import { partitionName } from '../../../src/catalog/partition-names.js';
+import { partitionName } from '../../../src/hive/partition-names.js';
 import type { Random } from '../../support/random.js';
 import type { HiveVersion } from '../../systems/install.js';
 

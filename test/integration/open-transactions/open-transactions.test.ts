@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { METHODS } from '../../../src/catalog/methods/index.js';
+import { METHODS } from '../../../src/hive/methods/index.js';
 import { CLEAN_EXCEPTIONS } from '../../../src/upstream/clean-exceptions.js';
 import { Client } from '../../support/client.js';
 import type { Request } from '../../support/client.js';
@@ -55,10 +55,9 @@ describe.each(HIVE_VERSIONS)('Hive %s on PostgreSQL', (version) => {
   /** Sends the call straight to the metastore, and says how it ended. */
   async function attempt(request: Request) {
     const reply = await client.call(request).catch(() => undefined);
-    // After a protocol error the server is out of step with the stream.
-    const usable = reply && reply.applicationError !== 7;
-    const leaked = usable ? await leftOpen() : false;
-    if (!usable || leaked) {
+    // After some malformed calls the server answers, and then hangs up.
+    const leaked = await leftOpen().catch(() => false);
+    if (leaked || client.socket.destroyed) {
       await reconnect();
       await hms.postgres!.value(`select count(pg_terminate_backend(pid, 5000)) ${OPEN}`);
     }
@@ -125,7 +124,7 @@ describe.each(HIVE_VERSIONS)('Hive %s on PostgreSQL', (version) => {
       const failures = results.filter(({ succeeded }) => !succeeded).length;
       console.log(
         `Hive ${version}: ${results.length} calls of ${methods.length} methods, ${failures} failed, ${leaks.length} left a transaction open:\n` +
-          leaks.map(({ method, how, field }) => `${method} ${how} (${field})`).join('\n'),
+          [...new Set(leaks.map(({ method }) => method))].join(', '),
       );
       expect(failures).toBeGreaterThan(1000);
       expect(leaks.filter(({ succeeded }) => succeeded)).toEqual([]);

@@ -1,0 +1,19 @@
+import type { Logger } from 'pino';
+import type { Workload } from '../advice/workload.js';
+import type { Cache } from '../cache/cache.js';
+import type { Invalidator } from '../changes/invalidator.js';
+import type { Replicas } from '../changes/replicas.js';
+import type { MetricsView } from '../metrics/view.js';
+import type { ReadPolicy } from '../read/read-policy.js';
+import type { Clock } from '../runtime/clock.js';
+
+/** All that the admin routes may see of the running proxy, and do to it. `app/` provides it. */
+export type AdminView = MetricsView & {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly policy: Pick<ReadPolicy, 'defaultCatalog' | 'exclusions'>;
+  readonly cache: Pick<Cache<unknown>, 'stampsAt'>;
+  readonly invalidator: Pick<Invalidator, 'apply' | 'columnsOf'>;
+  readonly replicas: Pick<Replicas, 'announceFlush' | 'failure'> | undefined;
+  readonly workload: Workload;
+};

@@ -1,0 +1,145 @@
+import { crc32 } from 'node:zlib';
+import type { Logger } from 'pino';
+import type { Change } from '../changes/change.js';
+import type { TableName } from '../hive/names.js';
+import {
+  COLUMN,
+  holdsCommitPointer,
+  PARTITION,
+  STORAGE,
+  TABLE,
+  valuesOf,
+} from '../hive/objects.js';
+import { partitionId } from '../hive/partition-names.js';
+import type { ReadCall } from '../hive/read-call.js';
+import type { WriteRule } from '../hive/rules.js';
+import type { Named } from '../hive/targets.js';
+import type { Identity } from '../identity/identity.js';
+import { Pacer } from '../runtime/pacer.js';
+import type { Reply } from '../wire/protocol.js';
+import { eachStructAt, isSuccess } from '../wire/result.js';
+import type { Struct } from '../wire/struct.js';
+import type { Size, TableFacts } from './table-usage.js';
+import type { Workload } from './workload.js';
+
+/** Replies wait their turn to be read, and each is held in memory meanwhile. */
+const MAX_WAITING_BYTES = 64 << 20;
+const OBJECT_STRIDE = 200;
+
+/**
+ * Tells the workload what is read. A hit only counts: sizes are taken from the metastore's
+ * replies, after they have been passed on. Whatever is read again is loaded again within a TTL.
+ */
+export class WorkloadObserver {
+  readonly #workload: Workload;
+  readonly #log: Logger;
+  #waitingBytes = 0;
+
+  constructor(workload: Workload, log: Logger) {
+    this.#workload = workload;
+    this.#log = log;
+    workload.enabled = true;
+  }
+
+  counterOf({ rule, named }: ReadCall, { user }: Identity): (() => void) | undefined {
+    const counted = rule.shows?.object === 'table' && isTable(named);
+    return counted ? this.#workload.readCounter(named, user) : undefined;
+  }
+
+  onReply({ rule: { shows }, named }: ReadCall, reply: Reply): void {
+    if (!shows || !isTable(named) || !isSuccess(reply)) return;
+    const { length } = reply.body;
+    if (this.#waitingBytes + length > MAX_WAITING_BYTES) return this.#workload.noteUncounted();
+    const checksum = shows.object === 'table' ? crc32(reply.body) : undefined;
+    if (checksum !== undefined && this.#workload.noteSameTable(named, checksum)) return;
+    this.#waitingBytes += length;
+    void this.#study(named, checksum, eachStructAt(reply.body, shows.at))
+      .catch((error: unknown) => this.#log.debug({ err: error }, 'A reply could not be counted'))
+      .finally(() => (this.#waitingBytes -= length));
+  }
+
+  onWrite(rule: WriteRule, args: Struct, [change]: readonly Change[]): void {
+    if (rule.adds === undefined || change?.kind !== 'partitions') return;
+    const added = args.structs(rule.adds);
+    // Trino adds one statement's partitions in several calls, and marks each with its query.
+    const parameters = added[0]?.textMap(PARTITION.parameters) ?? new Map<string, string>();
+    const query = parameters.get('trino_query_id') ?? parameters.get('presto_query_id');
+    this.#workload.usageOf(change)?.noteAdded(added.length, query?.slice(0, 64));
+  }
+
+  /** Only a table comes with a checksum. */
+  async #study(
+    name: TableName,
+    checksum: number | undefined,
+    objects: Iterable<Struct>,
+  ): Promise<void> {
+    const pacer = new Pacer(OBJECT_STRIDE);
+    await pacer.pause();
+    for (const object of objects) {
+      if (checksum !== undefined) this.#workload.noteTable(name, factsOf(object), checksum);
+      else
+        this.#workload.notePartition(name, partitionId(valuesOf(object)), () =>
+          partitionFacts(object),
+        );
+      if (pacer.due()) await pacer.pause();
+    }
+  }
+}
+
+function isTable(named: Named | undefined): named is TableName {
+  return named?.database !== undefined && named.table !== undefined;
+}
+
+/** Writers leave these out, or set them to -1, when they do not know. */
+function sizeIn(parameters: Map<string, string>): Size | undefined {
+  const [files, bytes] = ['numFiles', 'totalSize'].map((key) => parameters.get(key) ?? '');
+  const known = /^\d{1,18}$/.test(files) && /^\d{1,18}$/.test(bytes);
+  return known ? { files: Number(files), bytes: Number(bytes) } : undefined;
+}
+
+function schemeOf(storage: Struct | undefined): string | undefined {
+  return /^([a-z][a-z0-9+.-]{0,11}):/.exec(
+    storage?.text(STORAGE.location)?.toLowerCase() ?? '',
+  )?.[1];
+}
+
+function partitionFacts(partition: Struct): { size: Size | undefined; scheme: string | undefined } {
+  return {
+    size: sizeIn(partition.textMap(PARTITION.parameters)),
+    scheme: schemeOf(partition.struct(PARTITION.storage)),
+  };
+}
+
+function formatOf(table: Struct, parameters: Map<string, string>): TableFacts['format'] {
+  const isView =
+    table.text(TABLE.type) === 'VIRTUAL_VIEW' ||
+    parameters.get('table_type')?.toLowerCase() === 'iceberg-view';
+  if (isView) return 'view';
+  if (holdsCommitPointer(table)) return 'iceberg';
+  const provider = parameters.get('spark.sql.sources.provider')?.toLowerCase();
+  const ownsItsFiles =
+    provider === 'delta' ||
+    provider === 'hudi' ||
+    parameters.get('transactional')?.toLowerCase() === 'true';
+  return ownsItsFiles ? 'other' : 'hive';
+}
+
+function factsOf(table: Struct): TableFacts {
+  const parameters = table.textMap(TABLE.parameters);
+  const keys = table.structs(`${TABLE.partitionKeys}[]`).slice(0, 8);
+  const storage = table.struct(TABLE.storage);
+  const format = formatOf(table, parameters);
+  // Unless Iceberg's library wrote them, the sizes are the metastore's count of the table's folder.
+  const sizesHold =
+    format !== 'iceberg' || parameters.has('numRows') || parameters.has('snapshot-count');
+  return {
+    format,
+    scheme: schemeOf(storage),
+    size: sizesHold ? sizeIn(parameters) : undefined,
+    bucketed: (storage?.texts(`${STORAGE.bucketColumns}[]`).length ?? 0) > 0,
+    keys: keys.map((key) => ({
+      name: key.text(COLUMN.name)?.slice(0, 128) ?? '',
+      type: key.text(COLUMN.type)?.slice(0, 12) ?? '',
+    })),
+  };
+}

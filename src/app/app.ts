@@ -1,0 +1,93 @@
+import type { AddressInfo } from 'node:net';
+import { isDeepStrictEqual } from 'node:util';
+import { createAdminServer } from '../admin/admin-server.js';
+import { EVERYTHING } from '../changes/change.js';
+import { refuseOwnAddress, requireFreePorts } from '../config/addresses.js';
+import { SETTINGS } from '../config/settings.js';
+import type { SettingKey, Settings } from '../config/settings.js';
+import { listenerTls } from '../config/tls-files.js';
+import type { Address } from '../runtime/address.js';
+import type { Clock } from '../runtime/clock.js';
+import { createParts } from './parts.js';
+import type { Dependencies, Parts } from './parts.js';
+
+export interface App {
+  readonly parts: Parts;
+  readonly thrift: Address;
+  readonly admin: Address;
+  /** Applies the settings that can change while the proxy runs. */
+  reload(settings: Settings): { applied: SettingKey[]; needRestart: SettingKey[] };
+  /** Resolves with whether every call in flight finished before the deadline. */
+  drain(): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+/** A metastore that hangs must not hold up the start. */
+const FIRST_CONTACT_MS = 2000;
+
+async function settlesWithin(clock: Clock, ms: number, work: Promise<unknown>): Promise<boolean> {
+  let cancel = (): void => {};
+  const deadline = new Promise<boolean>(
+    (resolve) => (cancel = clock.after(ms, () => resolve(false))),
+  );
+  return Promise.race([work.then(() => true), deadline]).finally(cancel);
+}
+
+export async function startApp(
+  initial: Settings,
+  dependencies: Dependencies & { readonly processMetrics?: boolean; readonly onValid?: () => void },
+): Promise<App> {
+  await refuseOwnAddress(initial);
+  await requireFreePorts(initial);
+  const adminTls = listenerTls(initial, 'admin');
+  const parts = createParts(initial, dependencies);
+  const { clock, log, listener, upstream, eventLog, replicas } = parts;
+  dependencies.onValid?.();
+
+  let settings = initial;
+  let draining = false;
+  const admin = await createAdminServer(parts, {
+    tls: adminTls,
+    processMetrics: dependencies.processMetrics ?? false,
+    token: () => settings['admin.token'],
+    ready: () => listener.accepting && !draining,
+  });
+  const close = async (): Promise<void> => {
+    listener.destroy();
+    for (const source of [eventLog, replicas]) source?.stop();
+    for (const part of [upstream, parts.cache, parts.workload]) part.close();
+    await admin.close();
+  };
+
+  // Gaining the event log and joining the replicas both flush, so they come before the clients.
+  const contacts = Promise.all([upstream.probeAll(), eventLog?.start(), replicas?.start()]);
+  await settlesWithin(clock, FIRST_CONTACT_MS, contacts);
+  const thrift = await listener.listen(settings['thrift.listen']);
+  // A copy, because Fastify writes into its argument.
+  await admin.listen({ ...settings['admin.listen'] });
+
+  return {
+    parts,
+    thrift,
+    admin: { ...settings['admin.listen'], port: (admin.server.address() as AddressInfo).port },
+    reload(next) {
+      const changed = [...SETTINGS.keys()].filter(
+        (key) => !isDeepStrictEqual(settings[key], next[key]),
+      );
+      const applied = changed.filter((key) => SETTINGS.get(key)?.live);
+      settings = { ...settings, ...Object.fromEntries(applied.map((key) => [key, next[key]])) };
+      parts.policy.update(settings);
+      log.level = settings['log.level'];
+      if (settings['hive.metastore-cache-ttl'] === 0)
+        void parts.invalidator.apply([EVERYTHING], 'reset');
+      return { applied, needRestart: changed.filter((key) => !applied.includes(key)) };
+    },
+    async drain() {
+      draining = true;
+      const delay = settings['shutdown.delay'];
+      if (delay > 0) await new Promise<void>((waited) => clock.after(delay, waited));
+      return settlesWithin(clock, settings['shutdown.timeout'], listener.drain());
+    },
+    close,
+  };
+}

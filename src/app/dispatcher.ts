@@ -1,0 +1,121 @@
+import { levels } from 'pino';
+import type { Logger } from 'pino';
+import { ruleFor } from '../hive/methods/index.js';
+import type { Identity } from '../identity/identity.js';
+import { acceptSetUgi, SET_UGI_RULES } from '../identity/set-ugi.js';
+import type { CallTimes } from '../metrics/call-times.js';
+import type { ReadPath } from '../read/read-path.js';
+import type { Clock } from '../runtime/clock.js';
+import type { Answer, CallHandler, ClientAddress, Response } from '../transport/response.js';
+import { failedCall } from '../upstream/failures.js';
+import { Session } from '../upstream/session.js';
+import type { Upstream } from '../upstream/upstream.js';
+import type { Call, Message } from '../wire/protocol.js';
+import type { WritePath } from '../write/write-path.js';
+
+export interface DispatcherParts {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly upstream: Upstream;
+  readonly reads: ReadPath;
+  readonly writes: WritePath;
+  readonly callTimes: CallTimes;
+}
+
+const DEBUG_LEVEL = levels.values.debug;
+
+/** Looks each call up in the method table, hands it to its path, and records how it ended. */
+export class Dispatcher {
+  readonly #parts: DispatcherParts;
+
+  constructor(parts: DispatcherParts) {
+    this.#parts = parts;
+  }
+
+  openHandler(client: ClientAddress): CallHandler {
+    return new SessionHandler(this, new Session(client, this.#parts.upstream));
+  }
+
+  /** A hit is answered synchronously. */
+  handle(call: Message, session: Session): Answer {
+    const startedAt = this.#parts.clock.now();
+    const answer = this.#route(call, session, startedAt);
+    if (!(answer instanceof Promise)) return this.#record(call, session, startedAt, answer);
+    return answer.then((response) => this.#record(call, session, startedAt, response));
+  }
+
+  #route(call: Message, session: Session, now: number): Answer {
+    const rule = ruleFor(call.name);
+    switch (rule.kind) {
+      case 'read':
+        return this.#parts.reads.read(call, rule, session, now);
+      case 'write':
+        return this.#parts.writes.write(call, rule, session);
+      case 'pass':
+        return session.relay(call, rule.repeatable ? 'read' : 'once', 'pass');
+      case 'session':
+        if (rule.action === 'identify') return identify(call, session);
+        return rule.action === 'configure' ? configure(call, session) : { outcome: 'local' };
+    }
+  }
+
+  #record(
+    { name: method }: Call,
+    session: Session,
+    startedAt: number,
+    response: Response,
+  ): Response {
+    const { clock, callTimes, log } = this.#parts;
+    const { outcome, reason } = response;
+    const ms = clock.now() - startedAt;
+    callTimes.observe(outcome, ms);
+    if (log.levelVal <= DEBUG_LEVEL) {
+      const { identity, client } = session;
+      log.debug({ method, outcome, reason, ms, user: identity.user, client: client.peer }, 'Call');
+    }
+    if (response.close || !session.dedicated?.closed) return response;
+    // Another connection would not have the client's settings.
+    const cause = 'its own metastore connection closed';
+    return { ...response, close: { reason: 'session_lost', cause } };
+  }
+}
+
+class SessionHandler implements CallHandler {
+  readonly #dispatcher: Dispatcher;
+  readonly #session: Session;
+
+  constructor(dispatcher: Dispatcher, session: Session) {
+    this.#dispatcher = dispatcher;
+    this.#session = session;
+  }
+
+  get identity(): Identity {
+    return this.#session.identity;
+  }
+
+  handle(call: Message): Answer {
+    return this.#dispatcher.handle(call, this.#session);
+  }
+
+  close(): void {
+    this.#session.dedicated?.close();
+  }
+}
+
+function identify(call: Call, session: Session): Answer {
+  const accepted = acceptSetUgi(call, session.identity);
+  if (!accepted)
+    return { outcome: 'error', close: { reason: 'bad_set_ugi', cause: SET_UGI_RULES } };
+  session.identity = accepted.identity;
+  if (session.dedicated) return session.relay(call, 'once', 'pass');
+  return { outcome: 'local', reply: accepted.reply };
+}
+
+async function configure(call: Call, session: Session): Promise<Response> {
+  try {
+    await session.dedicate();
+  } catch (error) {
+    return failedCall(call, 'once', error);
+  }
+  return session.relay(call, 'once', 'pass');
+}

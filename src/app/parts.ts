@@ -1,0 +1,162 @@
+import type { Logger } from 'pino';
+import { WorkloadObserver } from '../advice/workload-observer.js';
+import { Workload } from '../advice/workload.js';
+import { Cache } from '../cache/cache.js';
+import { EventLog } from '../changes/event-log.js';
+import { Invalidator } from '../changes/invalidator.js';
+import { LogReader } from '../changes/log-reader.js';
+import { Replicas } from '../changes/replicas.js';
+import { ValkeyStream } from '../changes/valkey-stream.js';
+import type { SharedStream } from '../changes/valkey-stream.js';
+import type { Settings } from '../config/settings.js';
+import { listenerTls, metastoreTls } from '../config/tls-files.js';
+import { identityOf } from '../identity/identity.js';
+import { CallTimes } from '../metrics/call-times.js';
+import { ReadPath } from '../read/read-path.js';
+import { ReadPolicy } from '../read/read-policy.js';
+import type { Clock } from '../runtime/clock.js';
+import { ThrottledLog } from '../runtime/throttled-log.js';
+import { createConnector } from '../transport/connector.js';
+import type { Connector } from '../transport/connector.js';
+import { Listener } from '../transport/listener.js';
+import { Upstream } from '../upstream/upstream.js';
+import type { Reply } from '../wire/protocol.js';
+import { UndoGuard } from '../write/guard/undo-guard.js';
+import { OpenWrites } from '../write/open-writes.js';
+import { WriteChanges } from '../write/write-changes.js';
+import { WritePath } from '../write/write-path.js';
+import { Dispatcher } from './dispatcher.js';
+
+/** What the proxy takes from outside. Tests put their own in place of each. */
+export interface Dependencies {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly connector?: Connector;
+  readonly stream?: SharedStream;
+}
+
+export interface Parts {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly settings: Settings;
+  readonly policy: ReadPolicy;
+  readonly cache: Cache<Reply>;
+  readonly invalidator: Invalidator;
+  readonly upstream: Upstream;
+  readonly eventLog: EventLog | undefined;
+  readonly replicas: Replicas | undefined;
+  readonly openWrites: OpenWrites;
+  readonly workload: Workload;
+  readonly reads: ReadPath;
+  readonly writes: WritePath;
+  readonly dispatcher: Dispatcher;
+  readonly callTimes: CallTimes;
+  readonly listener: Listener;
+}
+
+export function createUpstream(
+  settings: Settings,
+  { clock, log, connector }: Dependencies,
+): Upstream {
+  const connectTimeout = settings['hive.metastore.thrift.client.connect-timeout'];
+  const options = {
+    clock,
+    addresses: settings['hive.metastore.uri'],
+    connector:
+      connector ?? createConnector({ clock, timeout: connectTimeout, tls: metastoreTls(settings) }),
+    framed: settings['metastore.framed'],
+    connectTimeout,
+    readTimeout: settings['hive.metastore.thrift.client.read-timeout'],
+    maxReplyBytes: settings['metastore.max-reply-size'],
+    maxConnections: settings['metastore.max-connections'],
+    maxQueued: settings['metastore.max-queued-calls'],
+    queueTimeout: settings['metastore.queue-timeout'],
+    idleTimeout: settings['metastore.idle-timeout'],
+    translateRemovedMethods: settings['metastore.translate-removed-methods'],
+  };
+  return new Upstream(options, log);
+}
+
+export function createStream(settings: Settings): SharedStream | undefined {
+  const url = settings['cluster.valkey-url'];
+  return url
+    ? new ValkeyStream(url, settings['cluster.stream'], settings['cluster.timeout'])
+    : undefined;
+}
+
+/** The one place where all parts are wired together. Nothing listens or connects yet. */
+export function createParts(settings: Settings, dependencies: Dependencies): Parts {
+  const { clock, log } = dependencies;
+  const tls = listenerTls(settings, 'thrift');
+  const upstream = createUpstream(settings, dependencies);
+  const warnings = new ThrottledLog(log, clock);
+  const policy = new ReadPolicy(settings);
+  const { defaultCatalog, strict } = policy;
+  const freshness = settings['cache.freshness'];
+  const username = settings['hive.metastore.username'];
+  const maxMemory = settings['cache.max-memory'];
+  const quarantine = settings['cache.write-quarantine'];
+
+  const cache = new Cache<Reply>({
+    clock,
+    maxBytes: maxMemory,
+    maxEntries: settings['hive.metastore-cache-maximum-size'] ?? Infinity,
+    maxRefreshes: settings['hive.metastore-refresh-max-threads'],
+  });
+  const workload = new Workload(clock, settings['advice.window']);
+  const invalidator = new Invalidator(cache, (change, source) => {
+    if (source !== 'flush' && source !== 'reset') workload.noteChange(change);
+  });
+  const pollInterval = settings['events.poll-interval'];
+  const logOptions = { clock, pollInterval, user: username, defaultCatalog, strict };
+  const eventLog =
+    freshness === 'ttl'
+      ? undefined
+      : new EventLog(new LogReader(upstream, identityOf(username)), invalidator, logOptions, log);
+  const stream = dependencies.stream ?? createStream(settings);
+  const replicas = stream && new Replicas(stream, invalidator, clock, quarantine, log);
+  const openWrites = new OpenWrites(invalidator, replicas, clock, quarantine);
+
+  const observer = settings['advice.enabled'] ? new WorkloadObserver(workload, log) : undefined;
+  const guard = new UndoGuard(cache, clock, defaultCatalog);
+  const writeChanges = new WriteChanges(defaultCatalog);
+  const reads = new ReadPath({
+    clock,
+    cache,
+    policy,
+    upstream,
+    guard,
+    eventLog,
+    replicas,
+    observer,
+  });
+  const writes = new WritePath({
+    writeChanges,
+    openWrites,
+    guard,
+    eventLog,
+    observer,
+    log,
+    warnings,
+  });
+  const callTimes = new CallTimes();
+  const dispatcher = new Dispatcher({ clock, log, upstream, reads, writes, callTimes });
+  const listener = new Listener({
+    clock,
+    limits: {
+      maxRequestBytes: settings['thrift.max-request-size'],
+      maxBufferedBytes: settings['thrift.max-buffered-size'],
+      maxPipelinedCalls: settings['thrift.max-pipelined-calls'],
+      stallTimeout: settings['thrift.stall-timeout'],
+    },
+    maxConnections: settings['thrift.max-connections'],
+    tls,
+    openHandler: (client) => dispatcher.openHandler(client),
+    warnings,
+  });
+
+  return {
+    ...{ clock, log, settings, policy, cache, upstream, workload, callTimes },
+    ...{ invalidator, eventLog, replicas, openWrites, reads, writes, dispatcher, listener },
+  };
+}

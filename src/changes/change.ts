@@ -1,0 +1,54 @@
+import type { DatabaseName, TableName } from '../hive/names.js';
+import { partitionId } from '../hive/partition-names.js';
+import type { PartitionSpec } from '../hive/partition-names.js';
+
+export interface PartitionsChange extends TableName {
+  readonly kind: 'partitions';
+  /** Without it, all partitions of the table. */
+  readonly ids?: readonly string[];
+  /** Set if the ids came from names, whose columns need not be in the table's order. */
+  readonly columns?: readonly string[];
+}
+
+/** What a write, an event or a flush makes out of date. Replicas send these to each other. */
+export type Change =
+  | { readonly kind: 'everything' | 'roles' | 'privileges' | 'constraints' }
+  | { readonly kind: 'catalog'; readonly catalog: string }
+  /** `database` is all in it, and `databaseObject` only its own properties. */
+  | (DatabaseName & { readonly kind: 'database' | 'databaseObject' | 'functions' })
+  /**
+   * `table` is a create, drop or rename. `tableContents` leaves the name listings, and
+   * `tableObject` the partitions too.
+   */
+  | (TableName & { readonly kind: 'table' | 'tableContents' | 'tableObject' })
+  | PartitionsChange
+  /** Drops nothing yet. A `commit` then drops the tables that its transaction took write ids for. */
+  | (TableName & { readonly kind: 'writeIds'; readonly transactions: readonly number[] })
+  | { readonly kind: 'commit'; readonly transactions: readonly number[] }
+  /** The partitions that have these values, in columns of any order or a subset of them. */
+  | (TableName & PartitionSpec & { readonly kind: 'matchingPartitions' });
+
+export const EVERYTHING: Change = { kind: 'everything' };
+
+/** Past this, dropping all of a table's partitions is quicker than dropping them one by one. */
+const MAX_NAMED_PARTITIONS = 10_000;
+
+/** Without any spec, or with one that could not be read, it is all partitions of the table. */
+export function partitionsChange(
+  { catalog, database, table }: TableName,
+  specs: readonly (Partial<PartitionSpec> | undefined)[],
+): PartitionsChange {
+  const all: PartitionsChange = { kind: 'partitions', catalog, database, table };
+  if (specs.length === 0 || specs.length > MAX_NAMED_PARTITIONS) return all;
+  const columns = specs[0]?.columns;
+  const ids = new Set<string>();
+  for (const spec of specs) {
+    if (!spec?.values?.length || !sameColumns(spec.columns ?? [], columns ?? [])) return all;
+    ids.add(partitionId(spec.values));
+  }
+  return { ...all, ids: [...ids], ...(columns && { columns }) };
+}
+
+export function sameColumns(a: readonly string[], b: readonly string[]): boolean {
+  return a.length === b.length && a.every((column, at) => column === b[at]);
+}

@@ -1,0 +1,109 @@
+import type { Path, Scope } from '../cache/types.js';
+import type { DatabaseName, TableName } from '../hive/names.js';
+import type { Section } from '../hive/rules.js';
+import { sameColumns } from './change.js';
+import type { Change, PartitionsChange } from './change.js';
+
+/*
+ * The tree of scopes. What can depend on several objects has a root of its own.
+ *
+ *   data / catalog / database / database | tableNames | tableDetails | functions
+ *                             / tables / table / table | tableStatistics | partitions
+ *                                                | partitionStatistics | partitionLists
+ *   privileges | constraints / catalog / database / table
+ *   databaseLists | tableLists | allFunctions | roles | settings | otherPrivileges | foreignKeys
+ */
+
+/** Listings whose pattern can match several databases. */
+export const TABLE_LISTS: Path = ['tableLists'];
+/** Privileges on anything but one table. */
+export const OTHER_PRIVILEGES: Path = ['otherPrivileges'];
+
+export function databasePath({ catalog, database }: DatabaseName, section: Section): Path {
+  return ['data', catalog, database, section];
+}
+
+export function tablePath({ catalog, database, table }: TableName, section?: Section): Path {
+  if (section === 'privileges' || section === 'constraints') {
+    return [section, catalog, database, table];
+  }
+  if (section === undefined) return ['data', catalog, database, 'tables', table];
+  return ['data', catalog, database, 'tables', table, section];
+}
+
+/** A `related` scope holds listings that could show the changed object. */
+export type ChangeScope = Scope & { readonly related?: boolean };
+
+const whole = (...paths: Path[]): Scope[] => paths.map((path) => ({ path }));
+const related = (...paths: Path[]): ChangeScope[] => paths.map((path) => ({ path, related: true }));
+const roots = (...names: string[]): Scope[] => names.map((name) => ({ path: [name] }));
+
+/** A table's partition columns, if the cache has seen them. */
+export type ColumnsOf = (table: TableName) => readonly string[] | undefined;
+
+/** For `matchingPartitions`, only what is dropped whichever partitions match. */
+export function scopesOf(change: Change, columnsOf: ColumnsOf): ChangeScope[] {
+  switch (change.kind) {
+    case 'everything':
+      return whole([]);
+    case 'roles':
+      return roots('roles', 'privileges', 'otherPrivileges');
+    case 'privileges':
+      return roots('privileges', 'otherPrivileges');
+    case 'constraints':
+      return roots('constraints', 'foreignKeys');
+    case 'catalog':
+      return allIn([change.catalog]);
+    case 'database':
+      return allIn([change.catalog, change.database]);
+    case 'databaseObject':
+      return whole(databasePath(change, 'database'), OTHER_PRIVILEGES);
+    case 'functions':
+      return whole(databasePath(change, 'functions'), ['allFunctions']);
+    case 'table':
+      return [...tableContents(change), ...related(databasePath(change, 'tableNames'))];
+    case 'tableContents':
+      return tableContents(change);
+    case 'tableObject':
+      return [
+        ...whole(tablePath(change, 'table'), tablePath(change, 'tableStatistics')),
+        ...related(databasePath(change, 'tableDetails'), TABLE_LISTS),
+      ];
+    case 'partitions':
+      return partitions(change, certainIds(change, columnsOf));
+    case 'matchingPartitions':
+      return partitions(change, []);
+    case 'writeIds':
+    case 'commit':
+      return [];
+  }
+}
+
+function allIn(names: Path): Scope[] {
+  return [
+    ...['data', 'privileges', 'constraints'].map((root) => ({ path: [root, ...names] })),
+    ...related(['databaseLists'], TABLE_LISTS, ['allFunctions'], OTHER_PRIVILEGES, ['foreignKeys']),
+  ];
+}
+
+function tableContents(name: TableName): Scope[] {
+  return [
+    ...whole(tablePath(name), tablePath(name, 'privileges'), tablePath(name, 'constraints')),
+    ...related(databasePath(name, 'tableDetails'), TABLE_LISTS, OTHER_PRIVILEGES, ['foreignKeys']),
+  ];
+}
+
+function partitions(name: TableName, items: readonly string[] | undefined): Scope[] {
+  return [
+    { path: tablePath(name, 'partitions'), items },
+    { path: tablePath(name, 'partitionStatistics'), items },
+    ...related(tablePath(name, 'partitionLists'), OTHER_PRIVILEGES),
+  ];
+}
+
+/** The server takes `hour=2/day=1` for `day=1/hour=2`, so a name alone does not give an id. */
+function certainIds(change: PartitionsChange, columnsOf: ColumnsOf): readonly string[] | undefined {
+  const { ids, columns } = change;
+  const certain = !columns || columns.length === 1 || sameColumns(columns, columnsOf(change) ?? []);
+  return certain ? ids : undefined;
+}

@@ -1,0 +1,125 @@
+import { stepsOf } from '../../wire/struct.js';
+import type { CacheName, ObjectKind, ReadRule, Section } from '../rules.js';
+import { DATABASE_ARGUMENT, row, TABLE_ARGUMENTS, tableRequest } from './fields.js';
+import type { MethodFields, Names, Row } from './fields.js';
+
+/** A `ReadRule` with names in place of ids. The comments are there. */
+interface Details extends Partial<Pick<ReadRule, 'cache' | 'section' | 'unlogged' | 'naming'>> {
+  readonly notFound?: boolean;
+  readonly shows?: readonly [object: ObjectKind, at: string];
+  readonly batch?: Partial<Record<'tables' | 'partitions' | 'columns' | 'resultField', string>>;
+  readonly notWith?: readonly string[];
+  readonly withStatistics?: string;
+}
+
+function ruleOf(
+  fields: MethodFields,
+  names: Names | undefined,
+  details: Details & Pick<ReadRule, 'cache' | 'section'>,
+): ReadRule {
+  const { notFound, shows, batch, notWith, withStatistics, ...plain } = details;
+  const id = (name: string | undefined): number | undefined => fields.id(name, names?.within);
+  const itemsAt = batch?.resultField && fields.inResult(`success.${batch.resultField}`);
+  return {
+    kind: 'read',
+    ...plain,
+    target: names && fields.target(names),
+    notFound: notFound ? Number(fields.inResult('NoSuchObjectException')) : undefined,
+    shows: shows && { object: shows[0], at: fields.inResult(shows[1]) },
+    batch: batch && {
+      tables: id(batch.tables),
+      partitions: id(batch.partitions),
+      columns: id(batch.columns),
+      resultField: itemsAt ? stepsOf(itemsAt).at(-1) : undefined,
+    },
+    uncachedWith: notWith?.flatMap((name) => id(name) ?? []),
+    withStatistics: id(withStatistics),
+  };
+}
+
+type Declare = (methods: string, names?: Names, details?: Details) => Row;
+
+function cached(cache: CacheName, section: Section, common?: Details): Declare {
+  return (methods, names, details) =>
+    row(methods, (fields) => ruleOf(fields, names, { cache, section, ...common, ...details }));
+}
+
+const UNLOGGED = { unlogged: true };
+const database = cached('database', 'database', { notFound: true, ...UNLOGGED });
+const databaseNames = cached('databasenames', 'databaseLists');
+const table = cached('table', 'table');
+const columns = cached('table', 'table', { naming: 'cutAtDot', ...UNLOGGED });
+const tableNames = cached('tablenames', 'tableNames');
+const tableDetails = cached('tablenames', 'tableDetails');
+const tableStatistics = cached('tablecolumnstatistics', 'tableStatistics', UNLOGGED);
+const partition = cached('partition', 'partitions', { notFound: true });
+const partitionList = cached('partitionfilter', 'partitionLists', { notFound: true });
+const partitionStatistics = cached('partitionstatistics', 'partitionStatistics', UNLOGGED);
+const privileges = cached('tableprivileges', 'privileges', UNLOGGED);
+const functions = cached('functions', 'functions', UNLOGGED);
+const constraints = cached('constraints', 'constraints', UNLOGGED);
+
+const WRITE_IDS = ['validWriteIdList'];
+const KEY_PATTERNS = ['includeParamKeyPattern', 'excludeParamKeyPattern'];
+const ONE_PARTITION = ['partition', 'success'] as const;
+const PARTITIONS = ['partition', 'success[]'] as const;
+const WRAPPED_PARTITIONS = ['partition', 'success.partitions[]'] as const;
+const PRIVILEGED_OBJECT = tableRequest('hiveObject', { table: 'objectName' });
+
+// prettier-ignore
+export const READS: readonly Row[] = [
+  databaseNames('get_all_databases get_databases'),
+  database('get_database', { database: 'name' }, { shows: ['database', 'success'] }),
+  database('get_database_req', { within: 'request', catalog: 'catalogName', database: 'name' }, { shows: ['database', 'success'] }),
+
+  tableNames('get_all_tables get_tables', DATABASE_ARGUMENT),
+  tableDetails('get_table_meta', { database: 'dbPatterns' }, { naming: 'pattern' }),
+  tableDetails('get_tables_ext', { within: 'req', catalog: 'catalog', database: 'database' }),
+  tableDetails('get_tables_by_type get_materialized_views_for_rewriting', DATABASE_ARGUMENT, { cache: 'viewnames' }),
+  tableDetails('get_table_names_by_filter', DATABASE_ARGUMENT, { cache: 'tablewithparameter' }),
+
+  table('get_table', TABLE_ARGUMENTS, { notFound: true, shows: ['table', 'success'] }),
+  table('get_table_req', tableRequest('req'), { notFound: true, shows: ['table', 'success.table'], withStatistics: 'getColumnStats', notWith: WRITE_IDS }),
+  table('get_table_objects_by_name', DATABASE_ARGUMENT, { batch: { tables: 'tblNames' }, shows: ['table', 'success[]'] }),
+  table('get_table_objects_by_name_req', { within: 'req', catalog: 'catName', database: 'dbName' }, { batch: { tables: 'tblNames', resultField: 'tables' }, shows: ['table', 'success.tables[]'], notWith: ['projectionSpec', 'tablesPattern'] }),
+  columns('get_fields get_fields_with_environment_context get_schema get_schema_with_environment_context', { database: 'dbName', table: 'tableName' }),
+  columns('get_fields_req get_schema_req', tableRequest('req'), { notWith: WRITE_IDS }),
+
+  partition('get_partition get_partition_with_auth', { ...TABLE_ARGUMENTS, values: ['partVals'] }, { shows: ONE_PARTITION }),
+  partition('get_partition_req', tableRequest('req', { values: ['partVals'] }), { shows: ['partition', 'success.partition'], notWith: WRITE_IDS }),
+  partition('get_partition_by_name', { ...TABLE_ARGUMENTS, names: 'partName' }, { shows: ONE_PARTITION }),
+  partition('get_partitions_by_names', TABLE_ARGUMENTS, { batch: { partitions: 'names' }, shows: PARTITIONS }),
+  partition('get_partitions_by_names_req', { within: 'req', ...TABLE_ARGUMENTS }, { batch: { partitions: 'names', resultField: 'partitions' }, shows: WRAPPED_PARTITIONS, withStatistics: 'getColStats', notWith: [...WRITE_IDS, 'getFileMetadata', ...KEY_PATTERNS] }),
+
+  // Its "not found" has another id in Hive 2.3 than in later versions.
+  partitionList('get_partition_names', TABLE_ARGUMENTS, { notFound: false }),
+  partitionList('get_partition_names_ps get_num_partitions_by_filter', TABLE_ARGUMENTS),
+  partitionList('get_partitions get_partitions_with_auth get_partitions_ps_with_auth get_partitions_ps get_partitions_by_filter', TABLE_ARGUMENTS, { shows: PARTITIONS }),
+  partitionList('fetch_partition_names_req', tableRequest('partitionReq'), { notWith: WRITE_IDS }),
+  partitionList('get_partition_names_ps_req get_partition_names_req', tableRequest('req'), { notWith: WRITE_IDS }),
+  partitionList('get_partition_values', tableRequest('request'), { notWith: WRITE_IDS }),
+  partitionList('get_partitions_req get_partitions_by_expr get_partitions_ps_with_auth_req', tableRequest('req'), { shows: WRAPPED_PARTITIONS, notWith: [...WRITE_IDS, ...KEY_PATTERNS] }),
+  partitionList('get_partitions_by_filter_req', tableRequest('req'), { shows: PARTITIONS, notWith: KEY_PATTERNS }),
+  partitionList('get_partitions_pspec get_part_specs_by_filter', TABLE_ARGUMENTS),
+  partitionList('get_partitions_spec_by_expr', tableRequest('req'), { notWith: WRITE_IDS }),
+  partitionList('get_partitions_with_specs', tableRequest('request'), { notFound: false, notWith: ['withAuth', ...WRITE_IDS] }),
+
+  tableStatistics('get_table_column_statistics', TABLE_ARGUMENTS),
+  tableStatistics('get_table_statistics_req', tableRequest('request'), { notFound: true, batch: { columns: 'colNames', resultField: 'tableStats' }, notWith: WRITE_IDS }),
+  partitionStatistics('get_partition_column_statistics', { ...TABLE_ARGUMENTS, names: 'partName' }),
+  partitionStatistics('get_partitions_statistics_req', tableRequest('request'), { notFound: true, batch: { columns: 'colNames', partitions: 'partNames', resultField: 'partStats' }, notWith: WRITE_IDS }),
+  partitionStatistics('get_aggr_stats_for', tableRequest('request'), { section: 'partitionLists', notWith: WRITE_IDS }),
+
+  privileges('get_privilege_set list_privileges', PRIVILEGED_OBJECT),
+  cached('roles', 'roles', UNLOGGED)('get_role_names'),
+  cached('rolegrants', 'roles', UNLOGGED)('list_roles get_role_grants_for_principal get_principals_in_role'),
+  cached('configvalues', 'settings', UNLOGGED)('get_config_value'),
+
+  functions('get_all_functions', undefined, { section: 'allFunctions' }),
+  functions('get_functions', DATABASE_ARGUMENT),
+  functions('get_functions_req', { within: 'request', catalog: 'catalogName', database: 'dbName' }),
+  functions('get_function', DATABASE_ARGUMENT, { notFound: true }),
+
+  constraints('get_primary_keys get_unique_constraints get_not_null_constraints get_default_constraints get_check_constraints', tableRequest('request')),
+  constraints('get_foreign_keys get_all_table_constraints', undefined, { section: 'foreignKeys' }),
+];

@@ -1,0 +1,139 @@
+import type { FieldPath } from '../wire/struct.js';
+
+/** Named as in Trino's JMX table. */
+export const CACHE_NAMES = [
+  'database',
+  'databasenames',
+  'table',
+  'tablenames',
+  'viewnames',
+  'tablewithparameter',
+  'tablecolumnstatistics',
+  'partition',
+  'partitionfilter',
+  'partitionstatistics',
+  'tableprivileges',
+  'roles',
+  'rolegrants',
+  'configvalues',
+  'functions',
+  'constraints',
+] as const;
+
+export type CacheName = (typeof CACHE_NAMES)[number];
+
+/** Where a call names its object: the structs at `within`, and the ids of their fields. */
+export interface Target {
+  readonly within: FieldPath;
+  readonly catalog?: number;
+  readonly database: number;
+  readonly table?: number;
+  readonly function?: number;
+  /** Paths from the same struct to lists of partition values. */
+  readonly values?: readonly FieldPath[];
+  /** A path from the same struct to partition names. */
+  readonly names?: FieldPath;
+}
+
+/** Where in the tree of scopes a reply is kept: see `changes/scopes.ts`. */
+export type Section =
+  | 'databaseLists'
+  | 'allFunctions'
+  | 'roles'
+  | 'settings'
+  | 'foreignKeys'
+  | 'database'
+  | 'tableNames'
+  | 'tableDetails'
+  | 'functions'
+  | 'table'
+  | 'tableStatistics'
+  | 'partitions'
+  | 'partitionStatistics'
+  | 'partitionLists'
+  | 'privileges'
+  | 'constraints';
+
+export type ObjectKind = 'database' | 'table' | 'partition';
+
+/** A read of many items, stored one by one. Ids are of fields of the target's struct. */
+export interface BatchShape {
+  readonly tables?: number;
+  readonly partitions?: number;
+  readonly columns?: number;
+  /** The field of the result struct that holds the items, if they are not the result itself. */
+  readonly resultField?: number;
+}
+
+export interface ReadRule {
+  readonly kind: 'read';
+  readonly cache: CacheName;
+  readonly section: Section;
+  readonly target?: Target;
+  /** The result field of NoSuchObjectException, if it has that one in every Hive version. */
+  readonly notFound?: number;
+  /** Whole objects in the reply, on which a client may build a write. */
+  readonly shows?: { readonly object: ObjectKind; readonly at: FieldPath };
+  readonly batch?: BatchShape;
+  /** Fields of the target's struct that tie the answer to a transaction, storage or a projection. */
+  readonly uncachedWith?: readonly number[];
+  /** A flag in the target's struct that adds column statistics to the objects. */
+  readonly withStatistics?: number;
+  /** Some Hive version changes the answer without writing an event. */
+  readonly unlogged?: boolean;
+  /** How the server reads the names, if not as plain names. */
+  readonly naming?: 'pattern' | 'cutAtDot';
+}
+
+export interface PassRule {
+  readonly kind: 'pass';
+  /** It changes nothing, so it may be sent again. */
+  readonly repeatable: boolean;
+}
+
+export type Effect =
+  | 'everything'
+  | 'roles'
+  | 'privileges'
+  | 'constraints'
+  | 'functions'
+  | 'database'
+  | 'alterDatabase'
+  | 'table'
+  | 'alterTable'
+  | 'tableObject'
+  | 'statistics'
+  | 'partitions'
+  | 'lock'
+  | 'allocateWriteIds'
+  | 'commit';
+
+/** How to check that a write undoes no change made elsewhere. It acts on its first target. */
+export interface GuardShape {
+  readonly object: ObjectKind;
+  /** The objects that the write sends; none for a drop. */
+  readonly sends?: FieldPath;
+  /** For a partition rename, the values that the partition has now. */
+  readonly oldValues?: FieldPath;
+  /** The result field of MetaException. */
+  readonly refusal: number;
+}
+
+export interface WriteRule {
+  readonly kind: 'write';
+  readonly effect: Effect;
+  readonly targets: readonly Target[];
+  readonly guard?: GuardShape;
+  /** Once it succeeds, the objects that it names are gone. */
+  readonly removes?: boolean;
+  /** The new partitions that it sends. */
+  readonly adds?: FieldPath;
+}
+
+/** Handled by the proxy, because it concerns the client's connection. */
+export interface SessionRule {
+  readonly kind: 'session';
+  readonly action: 'identify' | 'configure' | 'swallow';
+}
+
+export type Rule = ReadRule | PassRule | WriteRule | SessionRule;

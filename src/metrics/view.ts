@@ -1,0 +1,29 @@
+import type { Cache } from '../cache/cache.js';
+import type { EventLog } from '../changes/event-log.js';
+import type { Invalidator } from '../changes/invalidator.js';
+import type { Replicas } from '../changes/replicas.js';
+import type { Settings } from '../config/settings.js';
+import type { ReadPath } from '../read/read-path.js';
+import type { ReadPolicy } from '../read/read-policy.js';
+import type { Listener } from '../transport/listener.js';
+import type { Upstream } from '../upstream/upstream.js';
+import type { OpenWrites } from '../write/open-writes.js';
+import type { WritePath } from '../write/write-path.js';
+import type { CallTimes } from './call-times.js';
+
+/** All that metrics may see of the running proxy. `app/` provides it. */
+export interface MetricsView {
+  /** As they were at the start. */
+  readonly settings: Settings;
+  readonly policy: Pick<ReadPolicy, 'regions'>;
+  readonly cache: Pick<Cache<unknown>, 'bytes' | 'historyBytes' | 'pendingRefreshes'>;
+  readonly invalidator: Pick<Invalidator, 'changes' | 'dropped'>;
+  readonly upstream: Pick<Upstream, 'servers' | 'pool' | 'calls' | 'faults'>;
+  readonly eventLog: Pick<EventLog, 'state' | 'lagMs' | 'applied' | 'gaps'> | undefined;
+  readonly replicas: Pick<Replicas, 'joined' | 'gaps'> | undefined;
+  readonly openWrites: Pick<OpenWrites, 'quarantined'>;
+  readonly reads: Pick<ReadPath, 'bypasses'>;
+  readonly writes: Pick<WritePath, 'unknownMethods'>;
+  readonly listener: Pick<Listener, 'connections' | 'rejections'>;
+  readonly callTimes: CallTimes;
+}

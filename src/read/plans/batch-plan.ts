@@ -1,0 +1,126 @@
+import { joinPacked, plain, unpackedSize } from '../../cache/packing.js';
+import type { Packed } from '../../cache/packing.js';
+import type { Key, LoadedItem } from '../../cache/types.js';
+import type { TableName } from '../../hive/names.js';
+import type { ReadCall } from '../../hive/read-call.js';
+import { Pacer } from '../../runtime/pacer.js';
+import { int32At, MessageType, Type } from '../../wire/protocol.js';
+import type { Reply } from '../../wire/protocol.js';
+import { resultField } from '../../wire/result.js';
+import { borrowBuffer } from '../../wire/spare-buffer.js';
+import { containerHead, encodeTextList, fieldHead, splice } from '../../wire/splice.js';
+import { Struct } from '../../wire/struct.js';
+import type { Span } from '../../wire/struct.js';
+import { tableGone } from '../not-found.js';
+import { BARE_OBJECT } from './plan.js';
+import type { Interpreted, ReadPlan } from './plan.js';
+
+export const NOTHING = Buffer.alloc(0);
+const SPLIT_STRIDE_BYTES = 1 << 20;
+
+/** A reply's bytes, and how far they have been read. */
+export interface Cursor {
+  readonly bytes: Buffer;
+  at: number;
+  readonly pacer: Pacer;
+}
+
+/** A read of many items. Each is stored alone, and a reply is joined from stored bytes. */
+export abstract class BatchPlan implements ReadPlan {
+  abstract readonly keys: readonly Key[];
+  readonly rememberAs: string | undefined;
+  protected readonly call: ReadCall;
+  /** The table that all items belong to, if there is one. */
+  protected abstract readonly table: TableName | undefined;
+  /** The type of what holds the items in the reply. */
+  protected readonly container: number = Type.LIST;
+
+  constructor(call: ReadCall) {
+    this.call = call;
+    this.rememberAs = call.rule.shows && BARE_OBJECT;
+  }
+
+  /** For each list of names in the request, the names that the wanted keys need. */
+  protected abstract namesFor(wanted: readonly number[]): [list: Span, names: string[]][];
+
+  /** Reads the container. Undefined if an item cannot be matched to a key with certainty. */
+  protected abstract split(
+    wanted: readonly number[],
+    cursor: Cursor,
+  ): Promise<Interpreted | undefined>;
+
+  /** The container, in parts. */
+  protected abstract join(values: readonly Packed[]): Packed[];
+
+  argumentsFor(wanted: readonly number[]): Buffer {
+    const { bytes } = this.call.args;
+    if (wanted.length === this.keys.length) return bytes;
+    return splice(
+      bytes,
+      this.namesFor(wanted).map(([list, names]) => [list, encodeTextList(names)]),
+    );
+  }
+
+  async interpret(
+    wanted: readonly number[],
+    { type, body }: Reply,
+    maxBytes: number,
+  ): Promise<Interpreted> {
+    const field = type === MessageType.REPLY ? resultField(body) : undefined;
+    if (field !== undefined && field === this.call.rule.notFound && this.table) {
+      return { outdates: tableGone(this.table) };
+    }
+    const { opening, closing } = this.#envelope();
+    if (field !== 0) return {};
+    const unsplit = { private: this.call.rule.shows?.object === 'table' };
+    if (body.length > maxBytes || !body.subarray(0, opening.length).equals(opening)) return unsplit;
+    const cursor = { bytes: body, at: opening.length, pacer: new Pacer(SPLIT_STRIDE_BYTES) };
+    const split = await this.split(wanted, cursor);
+    // A field beside the items would be missing from a joined reply.
+    return split && body.subarray(cursor.at).equals(closing) ? split : unsplit;
+  }
+
+  assemble(values: readonly Packed[]): Buffer {
+    const { opening, closing } = this.#envelope();
+    return joinPacked([plain(opening), ...this.join(values), plain(closing)], borrowBuffer);
+  }
+
+  #envelope(): { opening: Buffer; closing: Buffer } {
+    const inner = this.call.rule.batch?.resultField;
+    if (inner === undefined) return { opening: fieldHead(this.container, 0), closing: ONE_STOP };
+    const opening = Buffer.concat([fieldHead(Type.STRUCT, 0), fieldHead(this.container, inner)]);
+    return { opening, closing: TWO_STOPS };
+  }
+}
+
+const ONE_STOP = Buffer.of(Type.STOP);
+const TWO_STOPS = Buffer.of(Type.STOP, Type.STOP);
+
+/** Hands each struct of the list at the cursor to `take`. False if `take` refuses one. */
+export async function takeStructs(
+  cursor: Cursor,
+  take: (item: Struct) => boolean,
+): Promise<boolean> {
+  const { bytes, pacer } = cursor;
+  if (bytes[cursor.at] !== Type.STRUCT) return false;
+  let left = int32At(bytes, cursor.at + 1);
+  for (cursor.at += 5; left > 0; left--) {
+    const item = new Struct(bytes, cursor.at);
+    if (!take(item)) return false;
+    cursor.at = item.end;
+    if (pacer.due(item.end - item.start)) await pacer.pause();
+  }
+  return true;
+}
+
+export function bytesOf({ bytes, start, end }: Struct): Buffer {
+  return bytes.subarray(start, end);
+}
+
+/** A list of the values that are not empty; nothing stands for an item that does not exist. */
+export function structList(values: readonly Packed[]): Packed[] {
+  const present = values.filter((value) => unpackedSize(value) > 0);
+  return [plain(containerHead([Type.STRUCT], present.length)), ...present];
+}
+
+export const MISSING: LoadedItem = { bytes: NOTHING, state: 'missing' };

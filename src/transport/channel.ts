@@ -1,0 +1,134 @@
+import type { Socket } from 'node:net';
+import { MessageReader } from '../wire/message-reader.js';
+import type { Received } from '../wire/message-reader.js';
+import { writeMessage } from '../wire/message-writer.js';
+import type { Message } from '../wire/protocol.js';
+
+export interface ChannelEvents {
+  /** Bytes have arrived. If this returns false, they are thrown away unread. */
+  onBytes(count: number): boolean;
+  onMessage(message: Received): void;
+  /** The bytes were not Thrift, or broke a limit. Nothing more can be read. */
+  onFault(error: unknown): void;
+  /** Input has been handled, or the socket has room for more output. */
+  onProgress(): void;
+  /** The peer will send no more. */
+  onEnd(): void;
+  onClose(error: Error | undefined): void;
+}
+
+export interface Framing {
+  readonly maxMessageBytes: number;
+  /** Whether messages are sent in frames. If left out, they are sent as the peer sends its own. */
+  readonly framed?: boolean;
+}
+
+/** How much of a very large message is read before other sockets get a turn. */
+const TURN_BYTES = 128 << 10;
+
+/** A socket that carries whole Thrift messages. Both clients and metastores are reached over one. */
+export class Channel {
+  readonly #socket: Socket;
+  readonly #events: ChannelEvents;
+  readonly #reader: MessageReader;
+  readonly #framed: boolean | undefined;
+  #pausedByOwner = false;
+  #readInTurn = 0;
+  #peer: string | undefined;
+
+  constructor(socket: Socket, { maxMessageBytes, framed }: Framing, events: ChannelEvents) {
+    this.#socket = socket;
+    this.#events = events;
+    this.#framed = framed;
+    this.#reader = new MessageReader(maxMessageBytes, (message) => events.onMessage(message));
+    socket.on('data', (chunk: Buffer) => this.#read(chunk));
+    socket.on('end', () => events.onEnd());
+    socket.on('drain', () => events.onProgress());
+    // An error always closes the socket, and is reported then.
+    socket.on('error', ignore);
+    socket.on('close', () => events.onClose(socket.errored ?? undefined));
+  }
+
+  /** The peer's address. Finding it out costs a system call, so it is done only for the log. */
+  get peer(): string {
+    const { remoteAddress, remotePort } = this.#socket;
+    return (this.#peer ??= remoteAddress ? `${remoteAddress}:${remotePort}` : 'gone');
+  }
+
+  /** Part of a message has arrived. */
+  get midMessage(): boolean {
+    return this.#reader.midMessage;
+  }
+
+  get writable(): boolean {
+    return this.#socket.writable;
+  }
+
+  /** So much output is waiting that no more should be added until `onProgress`. */
+  get congested(): boolean {
+    return this.#socket.writableNeedDrain;
+  }
+
+  get hasUnsentBytes(): boolean {
+    return this.#socket.writableLength > 0;
+  }
+
+  get destroyed(): boolean {
+    return this.#socket.destroyed;
+  }
+
+  /** A very large message goes out in slices. Then this returns a promise: send no more until it settles. */
+  send(message: Message, onSlice: () => void): Promise<void> | undefined {
+    return writeMessage(this.#socket, message, this.#framed ?? this.#reader.framed, onSlice);
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused === this.#pausedByOwner) return;
+    this.#pausedByOwner = paused;
+    if (paused) this.#socket.pause();
+    else this.#socket.resume();
+  }
+
+  /** Has TCP find out if the peer has vanished. */
+  keepAlive(idleMs: number): void {
+    this.#socket.setKeepAlive(true, idleMs);
+  }
+
+  /** Closes once all output has gone. */
+  end(lastBytes?: Buffer): void {
+    const socket = this.#socket;
+    if (socket.writableEnded) return;
+    // A full close with input unread resets the connection, and the peer could lose the last bytes.
+    if (lastBytes) socket.end(lastBytes);
+    else if (socket.writableLength === 0) socket.destroy();
+    else socket.destroySoon();
+  }
+
+  destroy(): void {
+    this.#socket.destroy();
+  }
+
+  #read(chunk: Buffer): void {
+    if (!this.#events.onBytes(chunk.length)) return;
+    try {
+      this.#reader.push(chunk);
+    } catch (error) {
+      this.#events.onFault(error);
+    }
+    if (this.#reader.midLargeMessage) this.#letOthersRun(chunk.length);
+    this.#events.onProgress();
+  }
+
+  /** Node reads up to 32 chunks from one socket in a row, and each can set off garbage collection. */
+  #letOthersRun(bytesRead: number): void {
+    this.#readInTurn += bytesRead;
+    if (this.#readInTurn < TURN_BYTES) return;
+    this.#readInTurn = 0;
+    this.#socket.pause();
+    setImmediate(() => {
+      if (!this.#pausedByOwner) this.#socket.resume();
+    });
+  }
+}
+
+function ignore(): void {}

@@ -1,0 +1,114 @@
+import { once } from 'node:events';
+import net from 'node:net';
+import tls from 'node:tls';
+import type { Address } from '../runtime/address.js';
+import { every } from '../runtime/clock.js';
+import type { Cancel, Clock } from '../runtime/clock.js';
+import { causeOf } from '../runtime/errors.js';
+import type { ThrottledLog } from '../runtime/throttled-log.js';
+import { ClientConnection } from './client-connection.js';
+import type { ClientLimits, ConnectionOwner } from './client-connection.js';
+import { CLOSE_REASONS } from './response.js';
+import type { CallHandler, ClientAddress, CloseReason } from './response.js';
+import { Roster } from './roster.js';
+
+export interface ListenerOptions {
+  readonly clock: Clock;
+  readonly limits: ClientLimits;
+  readonly maxConnections: number;
+  readonly tls: tls.TlsOptions | undefined;
+  readonly openHandler: (client: ClientAddress) => CallHandler;
+  readonly warnings: ThrottledLog;
+}
+
+const LISTEN_BACKLOG = 4096;
+const KEEP_ALIVE_MS = 60_000;
+
+/** Accepts Thrift clients, and lets them go in good order. */
+export class Listener implements ConnectionOwner {
+  readonly clock: Clock;
+  readonly limits: ClientLimits;
+  readonly openHandler: (client: ClientAddress) => CallHandler;
+  bufferedBytes = 0;
+  readonly rejections = new Map<CloseReason, number>(CLOSE_REASONS.map((reason) => [reason, 0]));
+  readonly #options: ListenerOptions;
+  readonly #server: net.Server;
+  readonly #connections = new Roster<ClientConnection>();
+  readonly #stopKeepingAlive: Cancel;
+  #onEmpty: (() => void) | undefined;
+
+  constructor(options: ListenerOptions) {
+    this.clock = options.clock;
+    this.limits = options.limits;
+    this.openHandler = options.openHandler;
+    this.#options = options;
+    // Half open, because the metastore answers a call whose sender has closed its side.
+    const socketOptions = { allowHalfOpen: true, noDelay: true };
+    const accept = (socket: net.Socket): void => {
+      const connection = new ClientConnection(socket, this);
+      this.#connections.add(connection);
+      if (!this.accepting) connection.endWhenIdle();
+    };
+    const handshakeTimeout = options.limits.stallTimeout;
+    this.#server = options.tls
+      ? tls.createServer({ ...options.tls, ...socketOptions, handshakeTimeout }, accept)
+      : net.createServer(socketOptions, accept);
+    // Turning keep-alive on takes four system calls. Most connections last for one call, so it is
+    // turned on only for those that are open at each tick.
+    this.#stopKeepingAlive = every(this.clock, KEEP_ALIVE_MS, () => {
+      for (const connection of this.#connections.all()) connection.channel.keepAlive(KEEP_ALIVE_MS);
+    });
+    this.#server.maxConnections = options.maxConnections;
+    this.#server.on('drop', (peer) => {
+      const cause = `${options.maxConnections} clients are connected`;
+      this.onRejected('too_many_connections', { cause, client: peer?.remoteAddress });
+    });
+    this.#server.on('tlsClientError', (error: NodeJS.ErrnoException, socket: tls.TLSSocket) => {
+      // A bare TCP health check hangs up before the handshake.
+      const cause =
+        socket.authorizationError ??
+        (error.code === 'ECONNRESET' ? undefined : (error.code ?? causeOf(error)));
+      if (cause) this.onRejected('handshake', { cause, client: socket.remoteAddress });
+      socket.destroy();
+    });
+  }
+
+  get accepting(): boolean {
+    return this.#server.listening;
+  }
+
+  get connections(): number {
+    return this.#connections.size;
+  }
+
+  async listen({ host, port }: Address): Promise<Address> {
+    await once(this.#server.listen({ host, port, backlog: LISTEN_BACKLOG }), 'listening');
+    this.#server.on('error', (error) => {
+      this.#options.warnings.warn('accept', { cause: causeOf(error) }, 'Could not accept a client');
+    });
+    return { host, port: (this.#server.address() as net.AddressInfo).port };
+  }
+
+  /** Stops accepting. Resolves once every call that has arrived is answered. */
+  async drain(): Promise<void> {
+    this.#server.close();
+    for (const connection of this.#connections.all()) connection.endWhenIdle();
+    if (this.#connections.size > 0) await new Promise<void>((empty) => (this.#onEmpty = empty));
+  }
+
+  destroy(): void {
+    this.#stopKeepingAlive();
+    this.#server.close();
+    for (const connection of this.#connections.all()) connection.channel.destroy();
+  }
+
+  onFinished(connection: ClientConnection): void {
+    this.#connections.delete(connection);
+    if (this.#connections.size === 0) this.#onEmpty?.();
+  }
+
+  onRejected(reason: CloseReason, fields: object): void {
+    this.rejections.set(reason, (this.rejections.get(reason) ?? 0) + 1);
+    this.#options.warnings.warn(reason, { reason, ...fields }, "Closed a client's connection");
+  }
+}

@@ -1,0 +1,63 @@
+import type { Identity } from '../identity/identity.js';
+import type { Message, Reply } from '../wire/protocol.js';
+
+/** What became of a call, in logs, metrics and tests alike. */
+export const OUTCOMES = [
+  'hit',
+  'miss',
+  'bypass',
+  'stale',
+  'pass',
+  'write',
+  'refused',
+  'local',
+  'error',
+] as const;
+
+export type Outcome = (typeof OUTCOMES)[number];
+
+export interface Response {
+  readonly outcome: Outcome;
+  /** Why a read bypassed the cache. */
+  readonly reason?: string;
+  /** Absent for a oneway call, and when the connection is closed instead. */
+  readonly reply?: Reply;
+  readonly close?: { readonly reason: CloseReason; readonly cause: string };
+}
+
+export type Answer = Response | Promise<Response>;
+
+export interface ClientAddress {
+  readonly peer: string;
+}
+
+/** Answers the calls of one client. The transport gives it one call at a time. */
+export interface CallHandler {
+  readonly identity: Identity;
+  handle(call: Message): Answer;
+  /** The client has gone, and its last call has ended. */
+  close(): void;
+}
+
+/** Why the proxy closed a client's connection. */
+export const CLOSE_REASONS = [
+  'malformed',
+  'too_large',
+  'too_deep',
+  'http',
+  'tls',
+  'compact',
+  'sasl',
+  'handshake',
+  'too_many_connections',
+  'too_much_buffered',
+  'half_sent',
+  'not_reading',
+  'bad_set_ugi',
+  'unknown_outcome',
+  'metastore_hung_up',
+  'session_lost',
+  'internal',
+] as const;
+
+export type CloseReason = (typeof CLOSE_REASONS)[number];
