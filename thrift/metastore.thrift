@@ -40,16 +40,24 @@ struct Events {
   1: list<Event> events
 }
 
+struct AllLocks {
+}
+
 service Metastore {
   i32 getStatus()
+  string getVersion()
   list<string> set_ugi(1: string user, 2: list<string> groups)
   string get_config_value(1: string name, 2: string fallback)
   EventId get_current_notificationEventId()
   Events get_next_notification(1: EventsRequest request)
 
   // The replies to these are read as bytes, so their results are not declared.
+  void get_catalogs()
   void get_database(1: string database)
   void get_table(1: string database, 2: string table)
   void get_table_req(1: TableRequest request)
   void get_partition(1: string database, 2: string table, 3: list<string> values)
+  void get_partitions_by_names(1: string database, 2: string table, 3: list<string> names)
+  void get_function(1: string database, 2: string name)
+  void show_locks(1: AllLocks request)
 }

@@ -12,6 +12,7 @@ import { REFUSAL } from './api.js';
 import { addFlushRoute } from './flush-route.js';
 import { HttpError } from './http-error.js';
 import { addJsonRoute, jsonSchema } from './json-route.js';
+import { addLeaseRoutes } from './lease-routes.js';
 import { addPageRoutes } from './page-routes.js';
 import { addStatusRoutes } from './status-routes.js';
 import { addTableRoutes } from './table-routes.js';
@@ -60,6 +61,7 @@ export async function createAdminServer(
   addFlushRoute(admin, view);
   addStatusRoutes(admin, view);
   addTableRoutes(admin, view);
+  addLeaseRoutes(admin, view);
   addAdviceRoute(admin, view.workload);
   addJsonRoute(admin, {
     url: '/openapi.json',

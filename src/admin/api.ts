@@ -1,5 +1,7 @@
 import { z } from 'zod';
 import { NAMED_TABLE } from '../advice/advice.js';
+import { LEASE_KINDS } from '../changes/lease-kinds.js';
+import { EXACTNESS } from '../changes/log-state.js';
 
 /*
  * What the JSON routes answer. Each schema gives the type for the route, the page and the commands,
@@ -45,6 +47,10 @@ export const STATUS = z
           .string()
           .nullable()
           .describe('usable, empty, off, refused or unreachable; null if it is not followed.'),
+        exactness: z
+          .enum(EXACTNESS)
+          .nullable()
+          .describe('exact, or why the log is not; null if it is not followed.'),
         explanation: z.string().nullable().describe('What that means, and how to mend it.'),
         event_lag_seconds: z
           .number()
@@ -104,6 +110,26 @@ export const FLUSH_ANSWER = z
   })
   .describe('The flush is done.');
 
+export const LEASE = z
+  .object({
+    id: z.string().describe('The same on every replica.'),
+    kind: z.enum(LEASE_KINDS).describe('A write under way, a write of unknown outcome, or a lock.'),
+    scopes: z.array(z.string()).describe('What it keeps out of the cache.'),
+    lock_id: z.number().nullable().describe("The metastore's id of the lock."),
+    on_this_replica: z.boolean().describe('Whether this replica began or last renewed it.'),
+    age_seconds: z.number().describe('Since this replica learned of it.'),
+    expires_in_seconds: z
+      .number()
+      .nullable()
+      .describe('Unless it is renewed. Null while this replica awaits the reply to its write.'),
+  })
+  .describe('One lease.');
+
+export const LEASES = z
+  .object({ leases: z.array(LEASE).describe('Oldest first.') })
+  .describe('Of all replicas.');
+
+export type LeaseEntry = z.infer<typeof LEASE>;
 export type Sample = z.infer<typeof SAMPLE>;
 export type Status = z.infer<typeof STATUS>;
 export type MostRead = z.infer<typeof MOST_READ>;

@@ -1,6 +1,6 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
-import { explainLogState } from '../changes/log-state.js';
+import { explainExactness, explainLogState } from '../changes/log-state.js';
 import { modeInForce } from '../metrics/definitions.js';
 import { jmxRow } from '../metrics/jmx.js';
 import { formatAddress } from '../runtime/address.js';
@@ -13,6 +13,14 @@ import type { AdminView } from './view.js';
 
 const SAMPLE_MS = 5000;
 const KEPT_SAMPLES = 720;
+
+function explanationOf({ eventLog, settings }: AdminView): string | null {
+  if (!eventLog?.state) return null;
+  const meaning = explainLogState(eventLog.state, settings['hive.metastore.username']);
+  if (eventLog.state !== 'usable') return meaning;
+  const relays = settings['cache.freshness'] === 'strict' && eventLog.exactness !== 'exact';
+  return `${meaning}. ${explainExactness(eventLog.exactness)}${relays ? '. So strict sends every read to the metastore' : ''}`;
+}
 
 function statusOf(view: AdminView, history: Sample[]): Status {
   const { cache, policy, upstream, eventLog, replicas } = view;
@@ -36,7 +44,8 @@ function statusOf(view: AdminView, history: Sample[]): Status {
       configured: view.settings['cache.freshness'],
       in_force: modeInForce(view),
       event_log: state ?? null,
-      explanation: state ? explainLogState(state, view.settings['hive.metastore.username']) : null,
+      exactness: eventLog?.exactness ?? null,
+      explanation: explanationOf(view),
       event_lag_seconds: eventLog?.lagMs === undefined ? null : eventLog.lagMs / 1000,
     },
     cluster: replicas ? { joined: replicas.joined, error: replicas.failure ?? null } : null,

@@ -6,6 +6,7 @@ import type { Replicas } from '../changes/replicas.js';
 import type { MetricsView } from '../metrics/view.js';
 import type { ReadPolicy } from '../read/read-policy.js';
 import type { Clock } from '../runtime/clock.js';
+import type { Leases } from '../write/leases.js';
 
 /** All that the admin routes may see of the running proxy, and do to it. `app/` provides it. */
 export type AdminView = MetricsView & {
@@ -15,5 +16,6 @@ export type AdminView = MetricsView & {
   readonly cache: Pick<Cache<unknown>, 'stampsAt'>;
   readonly invalidator: Pick<Invalidator, 'apply' | 'columnsOf'>;
   readonly replicas: Pick<Replicas, 'announceFlush' | 'failure'> | undefined;
+  readonly leases: Pick<Leases, 'catchUp' | 'end'>;
   readonly workload: Workload;
 };

@@ -2,14 +2,7 @@ import { crc32 } from 'node:zlib';
 import type { Logger } from 'pino';
 import type { Change } from '../changes/change.js';
 import type { TableName } from '../hive/names.js';
-import {
-  COLUMN,
-  holdsCommitPointer,
-  PARTITION,
-  STORAGE,
-  TABLE,
-  valuesOf,
-} from '../hive/objects.js';
+import { COLUMN, isIceberg, PARTITION, STORAGE, TABLE, valuesOf } from '../hive/objects.js';
 import { partitionId } from '../hive/partition-names.js';
 import type { ReadCall } from '../hive/read-call.js';
 import type { WriteRule } from '../hive/rules.js';
@@ -115,7 +108,7 @@ function formatOf(table: Struct, parameters: Map<string, string>): TableFacts['f
     table.text(TABLE.type) === 'VIRTUAL_VIEW' ||
     parameters.get('table_type')?.toLowerCase() === 'iceberg-view';
   if (isView) return 'view';
-  if (holdsCommitPointer(table)) return 'iceberg';
+  if (isIceberg(table)) return 'iceberg';
   const provider = parameters.get('spark.sql.sources.provider')?.toLowerCase();
   const ownsItsFiles =
     provider === 'delta' ||

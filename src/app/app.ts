@@ -7,7 +7,7 @@ import { SETTINGS } from '../config/settings.js';
 import type { SettingKey, Settings } from '../config/settings.js';
 import { listenerTls } from '../config/tls-files.js';
 import type { Address } from '../runtime/address.js';
-import type { Clock } from '../runtime/clock.js';
+import { trueWithin } from '../runtime/clock.js';
 import { createParts } from './parts.js';
 import type { Dependencies, Parts } from './parts.js';
 
@@ -24,14 +24,6 @@ export interface App {
 
 /** A metastore that hangs must not hold up the start. */
 const FIRST_CONTACT_MS = 2000;
-
-async function settlesWithin(clock: Clock, ms: number, work: Promise<unknown>): Promise<boolean> {
-  let cancel = (): void => {};
-  const deadline = new Promise<boolean>(
-    (resolve) => (cancel = clock.after(ms, () => resolve(false))),
-  );
-  return Promise.race([work.then(() => true), deadline]).finally(cancel);
-}
 
 export async function startApp(
   initial: Settings,
@@ -55,13 +47,21 @@ export async function startApp(
   const close = async (): Promise<void> => {
     listener.destroy();
     for (const source of [eventLog, replicas]) source?.stop();
-    for (const part of [upstream, parts.cache, parts.workload]) part.close();
+    for (const part of [upstream, parts.ledger, parts.workload]) part.close();
     await admin.close();
   };
 
   // Gaining the event log and joining the replicas both flush, so they come before the clients.
-  const contacts = Promise.all([upstream.probeAll(), eventLog?.start(), replicas?.start()]);
-  await settlesWithin(clock, FIRST_CONTACT_MS, contacts);
+  const contacts = Promise.all([
+    upstream.probeAll(),
+    eventLog?.start(),
+    replicas?.start(parts.leases),
+  ]);
+  await trueWithin(
+    clock,
+    FIRST_CONTACT_MS,
+    contacts.then(() => true),
+  );
   const thrift = await listener.listen(settings['thrift.listen']);
   // A copy, because Fastify writes into its argument.
   await admin.listen({ ...settings['admin.listen'] });
@@ -86,7 +86,11 @@ export async function startApp(
       draining = true;
       const delay = settings['shutdown.delay'];
       if (delay > 0) await new Promise<void>((waited) => clock.after(delay, waited));
-      return settlesWithin(clock, settings['shutdown.timeout'], listener.drain());
+      return trueWithin(
+        clock,
+        settings['shutdown.timeout'],
+        listener.drain().then(() => true),
+      );
     },
     close,
   };

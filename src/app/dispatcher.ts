@@ -51,6 +51,8 @@ export class Dispatcher {
         return this.#parts.reads.read(call, rule, session, now);
       case 'write':
         return this.#parts.writes.write(call, rule, session);
+      case 'lock':
+        return this.#parts.writes.relayLockCall(call, rule, session);
       case 'pass':
         return session.relay(call, rule.repeatable ? 'read' : 'once', 'pass');
       case 'session':

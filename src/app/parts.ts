@@ -4,7 +4,6 @@ import { Workload } from '../advice/workload.js';
 import { Cache } from '../cache/cache.js';
 import { EventLog } from '../changes/event-log.js';
 import { Invalidator } from '../changes/invalidator.js';
-import { LogReader } from '../changes/log-reader.js';
 import { Replicas } from '../changes/replicas.js';
 import { ValkeyStream } from '../changes/valkey-stream.js';
 import type { SharedStream } from '../changes/valkey-stream.js';
@@ -21,9 +20,10 @@ import type { Connector } from '../transport/connector.js';
 import { Listener } from '../transport/listener.js';
 import { Upstream } from '../upstream/upstream.js';
 import type { Reply } from '../wire/protocol.js';
-import { UndoGuard } from '../write/guard/undo-guard.js';
-import { OpenWrites } from '../write/open-writes.js';
-import { WriteChanges } from '../write/write-changes.js';
+import { Guard } from '../write/guard/guard.js';
+import { Ledger } from '../write/guard/ledger.js';
+import { Leases } from '../write/leases.js';
+import { Locks } from '../write/locks.js';
 import { WritePath } from '../write/write-path.js';
 import { Dispatcher } from './dispatcher.js';
 
@@ -45,7 +45,9 @@ export interface Parts {
   readonly upstream: Upstream;
   readonly eventLog: EventLog | undefined;
   readonly replicas: Replicas | undefined;
-  readonly openWrites: OpenWrites;
+  readonly leases: Leases;
+  readonly ledger: Ledger;
+  readonly guard: Guard;
   readonly workload: Workload;
   readonly reads: ReadPath;
   readonly writes: WritePath;
@@ -93,12 +95,13 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   const policy = new ReadPolicy(settings);
   const { defaultCatalog, strict } = policy;
   const freshness = settings['cache.freshness'];
-  const username = settings['hive.metastore.username'];
   const maxMemory = settings['cache.max-memory'];
-  const quarantine = settings['cache.write-quarantine'];
+  const quarantineMs = settings['cache.write-quarantine'];
 
+  const ledger = new Ledger(clock);
   const cache = new Cache<Reply>({
     clock,
+    suspects: ledger,
     maxBytes: maxMemory,
     maxEntries: settings['hive.metastore-cache-maximum-size'] ?? Infinity,
     maxRefreshes: settings['hive.metastore-refresh-max-threads'],
@@ -107,37 +110,41 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   const invalidator = new Invalidator(cache, (change, source) => {
     if (source !== 'flush' && source !== 'reset') workload.noteChange(change);
   });
-  const pollInterval = settings['events.poll-interval'];
-  const logOptions = { clock, pollInterval, user: username, defaultCatalog, strict };
   const eventLog =
     freshness === 'ttl'
       ? undefined
-      : new EventLog(new LogReader(upstream, identityOf(username)), invalidator, logOptions, log);
+      : new EventLog({
+          ...{ clock, log, upstream, invalidator, defaultCatalog, strict },
+          identity: identityOf(settings['hive.metastore.username']),
+          pollInterval: settings['events.poll-interval'],
+          exact: settings['events.exact'],
+          beginCheck: () => {
+            const epoch = cache.beginCheck();
+            return (changed) => {
+              cache.endCheck(epoch);
+              ledger.noteCheck(epoch, changed);
+            };
+          },
+        });
   const stream = dependencies.stream ?? createStream(settings);
-  const replicas = stream && new Replicas(stream, invalidator, clock, quarantine, log);
-  const openWrites = new OpenWrites(invalidator, replicas, clock, quarantine);
+  const replicas = stream && new Replicas(stream, invalidator, clock, quarantineMs, log);
+  const leases = new Leases(invalidator, replicas, clock);
 
   const observer = settings['advice.enabled'] ? new WorkloadObserver(workload, log) : undefined;
-  const guard = new UndoGuard(cache, clock, defaultCatalog);
-  const writeChanges = new WriteChanges(defaultCatalog);
-  const reads = new ReadPath({
+  const reads = new ReadPath({ clock, cache, policy, upstream, eventLog, replicas, observer });
+  const guard = new Guard(cache, ledger, {
     clock,
-    cache,
-    policy,
-    upstream,
-    guard,
-    eventLog,
-    replicas,
-    observer,
+    defaultCatalog,
+    carryOver: settings['guard.carry-over'],
+  });
+  const locks = new Locks(leases, {
+    clock,
+    defaultCatalog,
+    timeout: settings['cache.lock-timeout'],
   });
   const writes = new WritePath({
-    writeChanges,
-    openWrites,
-    guard,
-    eventLog,
-    observer,
-    log,
-    warnings,
+    ...{ defaultCatalog, quarantineMs, leases, locks, guard },
+    ...{ eventLog, observer, log, warnings },
   });
   const callTimes = new CallTimes();
   const dispatcher = new Dispatcher({ clock, log, upstream, reads, writes, callTimes });
@@ -157,6 +164,17 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
 
   return {
     ...{ clock, log, settings, policy, cache, upstream, workload, callTimes },
-    ...{ invalidator, eventLog, replicas, openWrites, reads, writes, dispatcher, listener },
+    ...{
+      invalidator,
+      eventLog,
+      replicas,
+      leases,
+      ledger,
+      guard,
+      reads,
+      writes,
+      dispatcher,
+      listener,
+    },
   };
 }

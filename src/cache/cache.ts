@@ -1,64 +1,70 @@
-import { every } from '../runtime/clock.js';
-import type { Cancel, Clock } from '../runtime/clock.js';
+import type { Clock } from '../runtime/clock.js';
 import { Pacer } from '../runtime/pacer.js';
-import type { Served } from './history.js';
-import { Holds } from './holds.js';
 import { Load } from './load.js';
 import { plain } from './packing.js';
 import type { Packed } from './packing.js';
 import { RefreshQueue } from './refresh-queue.js';
+import { ScopeSet } from './scope-set.js';
 import { Store } from './store.js';
 import type { Bounds } from './store.js';
+import type { SuspectKeeper } from './suspects.js';
 import type { Slot } from './tree.js';
-import type { Key, Loaded, Path, Query, Scope, Stamp } from './types.js';
+import type { Key, Loaded, LoadedItem, Path, Query, Scope, Stamp } from './types.js';
 
 export interface CacheOptions extends Bounds {
   readonly clock: Clock;
   readonly maxRefreshes: number;
+  readonly suspects: SuspectKeeper;
 }
 
 export type ReadOutcome = 'hit' | 'miss' | 'bypass' | 'stale';
 
 /** The origin's answer to the whole query, or one value for each key, to be used at once. */
-export type Result<Answer> =
-  | { readonly outcome: ReadOutcome; readonly answer: Answer }
-  | { readonly outcome: ReadOutcome; readonly values: readonly Packed[] };
+export type Result<Answer> = {
+  readonly outcome: ReadOutcome;
+  /** For a bypass: the reason that its items gave. A held scope gives none. */
+  readonly reason?: string;
+} & ({ readonly answer: Answer } | { readonly values: readonly Packed[] });
 
-type Joins<Answer> = Map<Load<Answer>, [index: number, slot: Slot][]>;
+type Joins<Answer> = Map<Load<Answer>, [index: number, slot: Slot<Load<Answer>>][]>;
 
-const HISTORY_TIDY_MS = 5000;
 const SCAN_STRIDE = 2000;
 
-/** A read-through cache with ages, coalescing, background refresh and invalidation by scope. */
+/**
+ * A read-through cache. A read looks up each of its keys. Those that are young enough are hits, and
+ * an aging one also starts a reload in the background. For the others the reader joins a load that
+ * is under way, or begins one. Invalidation goes by scope: a subtree of paths, or some items of one.
+ */
 export class Cache<Answer> {
   readonly #clock: Clock;
   readonly #store: Store<Load<Answer>>;
   readonly #refreshes: RefreshQueue;
-  readonly #holds = new Holds();
-  readonly close: Cancel;
+  readonly #holds = new ScopeSet();
 
   constructor(options: CacheOptions) {
     const { clock } = options;
     this.#clock = clock;
-    this.#store = new Store(options, () => clock.now());
+    this.#store = new Store(options, options.suspects, () => clock.now());
     this.#refreshes = new RefreshQueue(options.maxRefreshes);
-    this.close = every(clock, HISTORY_TIDY_MS, () => this.#store.forgetOldHistory());
   }
 
   get bytes(): number {
     return this.#store.bytes;
   }
 
-  get historyBytes(): number {
-    return this.#store.history.bytes;
-  }
-
   get pendingRefreshes(): number {
     return this.#refreshes.pending;
   }
 
-  /** Answers without a promise if every key is a hit. */
-  read(query: Query<Answer>, now: number): Result<Answer> | Promise<Result<Answer>> {
+  /**
+   * Answers synchronously if every key is a hit. `checked` says that all of the origin's changes up
+   * to the reader's arrival have been applied. Returns undefined if the answer needs that.
+   */
+  read(
+    query: Query<Answer>,
+    now: number,
+    checked: boolean,
+  ): Result<Answer> | Promise<Result<Answer>> | undefined {
     const { keys, region } = query;
     const { ttl, missingTtl, refresh } = region.lifetimes;
     const second = Math.floor(now / 1000);
@@ -77,13 +83,14 @@ export class Cache<Answer> {
         (lacking ??= []).push(index);
         continue;
       }
-      this.#store.serve(slot, second);
+      if (query.checksMissing && !checked && slot.stamp?.missing) return undefined;
+      this.#store.noteHit(slot, second, checked);
       values[index] = slot;
       if (refresh > 0 && age >= refresh && !slot.claim) (aging ??= []).push(index);
     }
 
     if (aging) this.#refresh(query, aging);
-    if (lacking) return this.#complete(query, values.map(snapshot), lacking, now);
+    if (lacking) return this.#complete(query, values.map(snapshot), lacking, now, checked);
     region.hits += keys.length;
     return { outcome: 'hit', values };
   }
@@ -120,18 +127,24 @@ export class Cache<Answer> {
     return { dropped: this.invalidate(scopes), release };
   }
 
-  /** Resolves once the byte count and `servedBefore` reflect every invalidation so far. */
+  /** Resolves once the byte count and the retired suspects reflect every invalidation so far. */
   swept(): Promise<void> {
     return this.#store.swept();
   }
 
-  /** The values at the path that were served in the last minute and are no longer stored. */
-  servedBefore(path: Path): Served[] {
-    return this.#store.history.at(path, this.#clock.now());
+  /** Call it as a check of the origin's log begins. Returns the epoch to give to `endCheck`. */
+  beginCheck(): number {
+    return this.#store.epochs.begin();
   }
 
-  servedUnder(path: Path): Served[] {
-    return this.#store.history.under(path);
+  /** All that the check found has been invalidated, so what is left was current at its earlier hits. */
+  endCheck(epoch: number): void {
+    this.#store.epochs.checked = epoch;
+  }
+
+  /** The names of the paths just below this one. */
+  namesUnder(path: Path): string[] {
+    return [...(this.#store.root.descend(path)?.children?.keys() ?? [])];
   }
 
   noteAt(path: Path): readonly string[] | undefined {
@@ -168,6 +181,7 @@ export class Cache<Answer> {
     values: Packed[],
     lacking: readonly number[],
     now: number,
+    checked: boolean,
   ): Promise<Result<Answer>> {
     const { keys, region } = query;
     const own = new Load(this.#store, query, false);
@@ -207,14 +221,48 @@ export class Cache<Answer> {
     }
 
     const [first] = results;
-    const privateItems = results.flatMap(({ items }) => items?.filter(privateItem) ?? []).length;
-    const outcome = count(Math.min(held + privateItems, lacking.length));
-    const answersAll = loads.length === 1 && lacking.length === keys.length;
-    const shareable = loads[0].size === keys.length && privateItems === 0 && !first.private;
-    if (answersAll && (own.size > 0 || shareable)) return { outcome, answer: first.answer };
-    if (collect(values, own, first, joins)) return { outcome, values };
+    const privateItems = results.flatMap(({ items }) => items?.filter(isPrivate) ?? []);
+    const outcome = count(Math.min(held + privateItems.length, lacking.length));
+    const reason = outcome === 'bypass' ? privateItems[0]?.reason : undefined;
+    const tookJoined = this.#takeJoined(query, values, joins, checked);
+    const oneLoadForAll =
+      loads.length === 1 && lacking.length === keys.length && loads[0].size === keys.length;
+    const isSharedError = !first.items && !first.private;
+    if (oneLoadForAll && (tookJoined || isSharedError))
+      return { outcome, reason, answer: first.answer };
+    if (tookJoined && takeOwn(values, own, first)) return { outcome, reason, values };
     const again = await query.load([...keys.keys()], false);
-    return { outcome, answer: again.answer };
+    return { outcome, reason, answer: again.answer };
+  }
+
+  /**
+   * Puts the items of other readers' loads in their places. False if one may not be used.
+   *
+   * Such a load began before this reader arrived, so it can be as stale as a hit. A tracked item
+   * is therefore taken only while it is stored, and then counts as a hit on its slot.
+   */
+  #takeJoined(
+    query: Query<Answer>,
+    values: Packed[],
+    joins: Joins<Answer>,
+    checked: boolean,
+  ): boolean {
+    const second = Math.floor(this.#clock.now() / 1000);
+    for (const [load, joined] of joins) {
+      for (const [index, slot] of joined) {
+        const item = load.sharedItem(slot);
+        if (!item) return false;
+        values[index] = plain(item.bytes);
+        if (checked) continue;
+        if (item.state === 'missing') {
+          if (query.checksMissing) return false;
+        } else if (query.tracking) {
+          if (!load.isStoredIn(slot)) return false;
+          this.#store.noteHit(slot, second, false);
+        }
+      }
+    }
+    return true;
   }
 
   /** An outage never looks like "not found", so only what was found is served past its TTL. */
@@ -230,7 +278,7 @@ export class Cache<Answer> {
       values[index] = snapshot(slot);
       slots.push(slot);
     }
-    for (const slot of slots) this.#store.serve(slot, Math.floor(now / 1000));
+    for (const slot of slots) this.#store.noteHit(slot, Math.floor(now / 1000), false);
     query.region.staleHits += slots.length;
     return true;
   }
@@ -241,28 +289,16 @@ function snapshot({ content, template }: Packed): Packed {
   return { content, template };
 }
 
-function privateItem({ state }: { state: string }): boolean {
+function isPrivate({ state }: LoadedItem): boolean {
   return state === 'private';
 }
 
-/** Puts the loaded items in their places. False if any is not to be had. */
-function collect<Answer>(
-  values: Packed[],
-  own: Load<Answer>,
-  { items }: Loaded<Answer>,
-  joins: Joins<Answer>,
-): boolean {
+/** Puts the items of the reader's own load in their places. False if its answer had none. */
+function takeOwn<Answer>(values: Packed[], own: Load<Answer>, { items }: Loaded<Answer>): boolean {
   let position = 0;
   for (const index of own.indexes) {
     if (!items) return false;
     values[index] = plain(items[position++].bytes);
-  }
-  for (const [load, joined] of joins) {
-    for (const [index, slot] of joined) {
-      const item = load.sharedItem(slot);
-      if (!item) return false;
-      values[index] = plain(item.bytes);
-    }
   }
   return true;
 }

@@ -23,6 +23,7 @@ export class Load<Answer> {
   /** The slot claimed for each wanted index; none for a key that a write holds. */
   readonly #wanted = new Map<number, Slot<Load<Answer>> | undefined>();
   readonly #results = new Map<Slot, LoadedItem>();
+  #found: Stamp | undefined;
   #done: Promise<Loaded<Answer>> | undefined;
 
   constructor(store: Store<Load<Answer>>, query: Query<Answer>, background: boolean) {
@@ -64,10 +65,16 @@ export class Load<Answer> {
     return item?.state === 'private' ? undefined : item;
   }
 
+  /** Whether the slot still holds what this load found. */
+  isStoredIn(slot: Slot): boolean {
+    return slot.stamp !== undefined && slot.stamp === this.#found && slot.node.attached;
+  }
+
   async #fetch(): Promise<Loaded<Answer>> {
+    const epoch = this.#store.epochs.begin();
     try {
       const loaded = await this.#query.load([...this.#wanted.keys()], this.background);
-      if (loaded.items) await this.#keep(loaded.items);
+      if (loaded.items) await this.#keep(loaded.items, epoch);
       this.#releaseSlots();
       for (const scope of loaded.outdates ?? []) this.#store.invalidate(scope);
       return loaded;
@@ -77,17 +84,19 @@ export class Load<Answer> {
     }
   }
 
-  async #keep(items: readonly LoadedItem[]): Promise<void> {
-    const { region, rememberAs } = this.#query;
-    const found: Stamp = { region, loadedAt: this.startedAt, missing: false, rememberAs };
-    const missing: Stamp = { ...found, missing: true, rememberAs: undefined };
+  async #keep(items: readonly LoadedItem[], epoch: number): Promise<void> {
+    const { region, tracking, keys } = this.#query;
+    const found: Stamp = { region, loadedAt: this.startedAt, missing: false, tracking };
+    this.#found = found;
+    const missing: Stamp = { ...found, missing: true, tracking: undefined };
     const pacer = new Pacer(STORE_STRIDE);
     let position = 0;
-    for (const slot of this.#wanted.values()) {
+    for (const [index, slot] of this.#wanted) {
       const item = items[position++];
+      if (pacer.due()) await pacer.pause();
+      if (tracking) this.#store.confirmRetired(keys[index], item.bytes, epoch);
       if (!slot) continue;
       this.#results.set(slot, item);
-      if (pacer.due()) await pacer.pause();
       if (!this.#store.owns(slot, this)) continue;
 
       const { state, bytes, note } = item;
@@ -95,7 +104,7 @@ export class Load<Answer> {
         state === 'found' || (state === 'missing' && region.lifetimes.missingTtl > 0);
       if (note) slot.node.note = note;
       const changed = storable
-        ? this.#store.fill(slot, state === 'found' ? found : missing, bytes)
+        ? this.#store.fill(slot, state === 'found' ? found : missing, bytes, epoch)
         : this.#store.remove(slot) > 0;
       if (changed && this.background) region.changedRefreshes++;
     }

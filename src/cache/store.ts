@@ -1,13 +1,12 @@
 import { Pacer } from '../runtime/pacer.js';
-import { History, servedLately } from './history.js';
-import type { Served } from './history.js';
+import { Eviction, GROUP_BYTES } from './eviction.js';
 import { difference, MAX_PACKED_BYTES, ownCopy, plain, Template, unpack } from './packing.js';
 import type { Packed } from './packing.js';
-import { Recency } from './recency.js';
+import { Epochs, suspectUntil } from './suspects.js';
+import type { SuspectKeeper } from './suspects.js';
 import { NEVER, ScopeNode } from './tree.js';
 import type { Slot } from './tree.js';
 import type { Key, Path, Scope, Stamp } from './types.js';
-import { GROUP_BYTES } from './use-order.js';
 
 export interface Bounds {
   readonly maxBytes: number;
@@ -15,38 +14,42 @@ export interface Bounds {
 }
 
 /** What V8 spends on bookkeeping, as measured on 64-bit Node. A slot in a full group takes less. */
-const OVERHEAD = { slot: 300, buffer: 250, node: 350, remembered: 150 };
-/** The history may take this much beyond the bound. What it needs past that, the cache gives up. */
-const HISTORY_ALLOWANCE = 0.25;
+const OVERHEAD = { slot: 300, buffer: 250, node: 350 };
+/** The share of the bound that retired suspect copies may take on top of it. */
+const SUSPECT_ALLOWANCE = 0.25;
 const MIN_TEMPLATE_BYTES = 256;
-const SWEEP_STRIDE = 2000;
+const SWEEP_STRIDE = 1000;
+/** A `hitSecond` for a new value in a slot whose old value had hits, so that it still counts as hot. */
+const HIT_BEFORE_RELOAD = NEVER - 1;
 
 /** The tree of slots and its byte count. It knows nothing of ages or of what a load is. */
 export class Store<Claim> {
-  readonly history = new History();
+  readonly epochs = new Epochs();
+  readonly #suspects: SuspectKeeper;
   readonly #bounds: Bounds;
   readonly #now: () => number;
-  readonly #recency = new Recency<Slot<Claim>>();
+  readonly #eviction = new Eviction<Slot<Claim>>(sizeOf);
   #root = new ScopeNode<Claim>(undefined, '');
   /** Bytes of nodes and templates, which entries share. */
   #sharedBytes = 0;
   readonly #unswept: Iterator<void>[] = [];
   #sweeping: Promise<void> | undefined;
 
-  constructor(bounds: Bounds, now: () => number) {
+  constructor(bounds: Bounds, suspects: SuspectKeeper, now: () => number) {
+    this.#suspects = suspects;
     this.#bounds = bounds;
     this.#now = now;
   }
 
   get bytes(): number {
-    return this.#recency.bytes + this.#sharedBytes;
+    return this.#eviction.bytes + this.#sharedBytes;
   }
 
   get root(): ScopeNode<Claim> {
     return this.#root;
   }
 
-  /** Resolves once all that was invalidated has left the byte count and reached the history. */
+  /** Resolves once all that was invalidated has left the byte count, and its suspects are retired. */
   async swept(): Promise<void> {
     await this.#sweeping;
   }
@@ -70,15 +73,14 @@ export class Store<Claim> {
     if (!slot.stamp) this.#unlink(slot);
   }
 
-  /** Ends the claim with a new value. Returns whether it differs from the value it replaces. */
-  fill(slot: Slot<Claim>, stamp: Stamp, bytes: Buffer): boolean {
-    const { stamp: old, servedAt } = slot;
-    if (old?.missing === stamp.missing && old.rememberAs === stamp.rememberAs) {
-      if (unpack(slot).equals(bytes)) {
-        slot.stamp = stamp;
-        slot.claim = undefined;
-        return false;
-      }
+  /** Ends the claim with the value of a load that began in the epoch. Returns whether it replaces another value. */
+  fill(slot: Slot<Claim>, stamp: Stamp, bytes: Buffer, epoch: number): boolean {
+    const { stamp: old, hitSecond } = slot;
+    if (old?.missing === stamp.missing && unpack(slot).equals(bytes)) {
+      slot.stamp = stamp;
+      slot.claim = undefined;
+      if (slot.hitEpoch < epoch) slot.hitEpoch = NEVER;
+      return false;
     }
     if (old) this.#empty(slot);
     const { content, template } = pack(slot, bytes);
@@ -88,9 +90,8 @@ export class Store<Claim> {
     const size = sizeOf(slot);
     if (this.#makeRoom(size + GROUP_BYTES)) {
       slot.stamp = stamp;
-      // The new value has not been served, but a hot key stays among the proven ones.
-      slot.servedAt = servedAt === NEVER ? NEVER : NEVER - 1;
-      this.#recency.add(slot, size);
+      slot.hitSecond = hitSecond === NEVER ? NEVER : HIT_BEFORE_RELOAD;
+      this.#eviction.add(slot);
       slot.node.count(1);
       stamp.region.entries++;
       stamp.region.bytes += size;
@@ -102,17 +103,14 @@ export class Store<Claim> {
     return old !== undefined;
   }
 
-  /** Notes a hit. The first of each minute leaves the slot's group, lest it keep cold ones cached. */
-  serve(slot: Slot<Claim>, second: number): void {
-    if (slot.servedAt < second - (second % 60)) {
-      const size = sizeOf(slot);
-      this.#recency.remove(slot, size);
-      slot.servedAt = second;
-      this.#recency.add(slot, size);
-    } else {
-      slot.servedAt = second;
-      this.#recency.touch(slot);
-    }
+  /** An unchecked hit makes the value suspect. */
+  noteHit(slot: Slot<Claim>, second: number, checked: boolean): void {
+    this.#eviction.noteHit(slot, second);
+    if (!checked) slot.hitEpoch = this.epochs.current;
+  }
+
+  confirmRetired({ path, item }: Key, bytes: Buffer, epoch: number): void {
+    this.#suspects.confirm(path, item, bytes, epoch);
   }
 
   /** Drops the value and the claim. Returns how many values that was. */
@@ -135,10 +133,6 @@ export class Store<Claim> {
       if (matches) dropped += this.remove(slot);
     }
     return dropped;
-  }
-
-  forgetOldHistory(): void {
-    void this.history.forgetOld(this.#now(), ({ template }: Served) => this.#use(template, -1));
   }
 
   #grow(path: Path): ScopeNode<Claim> {
@@ -178,7 +172,7 @@ export class Store<Claim> {
     } else {
       this.#root = new ScopeNode(undefined, '');
     }
-    const sweep = this.#sweep(node);
+    const sweep = this.#sweep(node, this.epochs.checked);
     if (!advance(sweep)) {
       this.#unswept.push(sweep);
       this.#sweeping ??= this.#sweepInTurns();
@@ -186,12 +180,12 @@ export class Store<Claim> {
     return stored;
   }
 
-  *#sweep(subtree: ScopeNode<Claim>): Generator<void> {
+  *#sweep(subtree: ScopeNode<Claim>, checked: number): Generator<void> {
     let steps = 0;
     for (const node of subtree.nodes()) {
-      const historyKey = node.items && History.keyOf(node.path);
+      const path = node.items && node.path;
       for (const slot of node.ownSlots()) {
-        if (slot.stamp) this.#empty(slot, historyKey);
+        if (slot.stamp) this.#empty(slot, checked, path);
         if (++steps % SWEEP_STRIDE === 0) yield;
       }
       if (node.parent) this.#sharedBytes -= nodeSize(node);
@@ -207,26 +201,25 @@ export class Store<Claim> {
     this.#sweeping = undefined;
   }
 
-  /** Takes the value out of a slot, and into the history if a client may have built on it. */
-  #empty(slot: Slot<Claim>, historyKey?: string): void {
-    const { stamp, item, content, template, servedAt } = slot;
+  /** Takes the value out of a slot. `checked` is the last check that had ended when it went out of reach. */
+  #empty(slot: Slot<Claim>, checked = this.epochs.checked, path?: Path): void {
+    const { stamp, item, content, template, hitSecond, hitEpoch } = slot;
     if (!stamp) return;
-    const size = sizeOf(slot);
-    this.#recency.remove(slot, size);
+    this.#eviction.remove(slot);
     slot.node.count(-1);
     stamp.region.entries--;
-    stamp.region.bytes -= size;
-    const label = stamp.rememberAs;
-    if (label !== undefined && servedLately(servedAt, this.#now())) {
-      const kept = OVERHEAD.remembered + item.length + contentSize(content);
-      const served = { item, label, content, template, servedAt, size: kept };
-      this.history.add(historyKey ?? History.keyOf(slot.node.path), served);
-    } else {
-      this.#use(template, -1);
+    stamp.region.bytes -= sizeOf(slot);
+    this.#use(template, -1);
+    if (stamp.tracking && hitEpoch !== NEVER && this.#now() < suspectUntil(hitSecond)) {
+      const { label, logged } = stamp.tracking;
+      const cleared = logged && hitEpoch < checked;
+      const awaitsCheck = logged && checked > 0 && checked === this.epochs.checked;
+      const copy = { item, label, content, template, hitSecond, hitEpoch, awaitsCheck };
+      if (!cleared) this.#suspects.retire(path ?? slot.node.path, copy);
     }
     slot.stamp = slot.template = undefined;
     slot.content = '';
-    slot.servedAt = NEVER;
+    slot.hitSecond = slot.hitEpoch = NEVER;
   }
 
   #use(template: Template | undefined, change: 1 | -1): void {
@@ -237,23 +230,26 @@ export class Store<Claim> {
   }
 
   /**
-   * Evicting a value that was served lately only moves it to the history. Once that has used its
-   * allowance such values stay, and newcomers are turned away: memory stays bounded, and nothing
-   * is served that could not be remembered.
+   * Evicting a suspect value frees nothing, because its keeper takes it over. So the two have a
+   * bound in common, and at that bound new values are turned away until the keeper forgets some.
    */
   #makeRoom(size: number): boolean {
     const { maxBytes, maxEntries } = this.#bounds;
-    if (size > maxBytes) return false;
-    for (;;) {
-      const excess = this.history.bytes - maxBytes * HISTORY_ALLOWANCE;
-      const fits = this.bytes + Math.max(excess, 0) + size <= maxBytes;
-      if (fits && this.#recency.count < maxEntries) return true;
-      const victim = this.#recency.victim(this.#now(), !fits && excess >= 0);
+    const together = this.bytes + this.#suspects.bytes + size;
+    if (
+      size > maxBytes ||
+      (this.#suspects.bytes > maxBytes * SUSPECT_ALLOWANCE &&
+        together > maxBytes * (1 + SUSPECT_ALLOWANCE))
+    )
+      return false;
+    while (this.bytes + size > maxBytes || this.#eviction.count >= maxEntries) {
+      const { victim } = this.#eviction;
       if (!victim?.stamp) return false;
       victim.stamp.region.evictions++;
       this.#empty(victim);
       if (victim.claim === undefined) this.#unlink(victim);
     }
+    return true;
   }
 }
 

@@ -12,8 +12,10 @@ export class Slot<Claim = unknown> implements Packed {
   stamp: Stamp | undefined = undefined;
   content: Buffer | string = '';
   template: Template | undefined = undefined;
-  /** The last hit, in whole seconds: V8 keeps a small integer inline. */
-  servedAt = NEVER;
+  /** When it was last hit. In whole seconds, because V8 keeps an integer without allocating. */
+  hitSecond = NEVER;
+  /** The epoch of the last hit that nothing has yet shown to be current: see `suspects.ts`. */
+  hitEpoch = NEVER;
   /** The slots that share its place in the order of use. */
   group: Slot[] | undefined = undefined;
   /** The one load that may store here. */

@@ -40,14 +40,21 @@ export class Region {
   bytes = 0;
 }
 
+/** Set for entries on which a client may build a write. Their hits are tracked: see `suspects.ts`. */
+export interface Tracking {
+  /** Tells the keeper of suspect copies how to read the bytes. */
+  readonly label: string;
+  /** Every change to them is in the origin's log, so a check of the log can clear them. */
+  readonly logged: boolean;
+}
+
 /** What the entries of one load have in common. */
 export interface Stamp {
   readonly region: Region;
   /** When the load began. */
   readonly loadedAt: number;
   readonly missing: boolean;
-  /** If set, the entry is remembered under this label after it was served: see `History`. */
-  readonly rememberAs: string | undefined;
+  readonly tracking: Tracking | undefined;
 }
 
 export interface LoadedItem {
@@ -57,6 +64,8 @@ export interface LoadedItem {
    * this load, and `private` only the one that began it.
    */
   readonly state: 'found' | 'missing' | 'unstored' | 'private';
+  /** Why it is `private`. */
+  readonly reason?: string;
   /** Kept with the path while it has entries. */
   readonly note?: readonly string[];
 }
@@ -65,7 +74,7 @@ export interface Loaded<Answer> {
   readonly answer: Answer;
   /** One for each wanted key. Absent if the answer is an error, or cannot be split. */
   readonly items?: readonly LoadedItem[];
-  /** An answer without items that may hold a `private` one. */
+  /** The answer has no items, and is only for the reader that began the load. */
   readonly private?: boolean;
   /** What the answer shows to be out of date. */
   readonly outdates?: readonly Scope[];
@@ -75,7 +84,9 @@ export interface Query<Answer> {
   /** At least one, and no two alike. */
   readonly keys: readonly Key[];
   readonly region: Region;
-  readonly rememberAs: string | undefined;
+  readonly tracking: Tracking | undefined;
+  /** "Not found" may be answered from memory, or from another reader's load, only after a check. */
+  readonly checksMissing: boolean;
   /** `wanted` holds indexes into `keys`. Rejects if the origin gave no answer. */
   load(wanted: readonly number[], background: boolean): Promise<Loaded<Answer>>;
 }

@@ -1,3 +1,4 @@
+import { displayName } from '../hive/names.js';
 import type { DatabaseName, TableName } from '../hive/names.js';
 import { partitionId } from '../hive/partition-names.js';
 import type { PartitionSpec } from '../hive/partition-names.js';
@@ -29,6 +30,23 @@ export type Change =
   | (TableName & PartitionSpec & { readonly kind: 'matchingPartitions' });
 
 export const EVERYTHING: Change = { kind: 'everything' };
+
+/** In place of a table's catalog, where a call does not give one. Hive allows no such name. */
+export const ANY_CATALOG = '*';
+
+/** For an operator. Undefined for a change that drops nothing, or only repeats another. */
+export function describeChange(change: Change): string | undefined {
+  if (change.kind === 'writeIds') return undefined;
+  if (change.kind === 'commit')
+    return `the tables of transaction ${change.transactions.join(', ')}`;
+  if (change.kind === 'catalog') return `catalog ${change.catalog}`;
+  if (!('database' in change)) return change.kind;
+  if (change.catalog === ANY_CATALOG) return undefined;
+  const name = displayName(change);
+  if (change.kind === 'partitions') return `${change.ids?.length ?? 'all'} partitions of ${name}`;
+  if (change.kind === 'functions') return `functions of ${name}`;
+  return `${'table' in change ? 'table' : 'schema'} ${name}`;
+}
 
 /** Past this, dropping all of a table's partitions is quicker than dropping them one by one. */
 const MAX_NAMED_PARTITIONS = 10_000;

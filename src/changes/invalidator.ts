@@ -1,17 +1,32 @@
 import type { Cache } from '../cache/cache.js';
 import type { Scope } from '../cache/types.js';
-import type { Change } from './change.js';
 import type { TableName } from '../hive/names.js';
 import { partitionId } from '../hive/partition-names.js';
 import type { PartitionSpec } from '../hive/partition-names.js';
-import { scopesOf, tablePath } from './scopes.js';
-import { Transactions } from './transactions.js';
 import type { Reply } from '../wire/protocol.js';
+import { ANY_CATALOG } from './change.js';
+import type { Change } from './change.js';
+import { CATALOGS, scopesOf, tablePath } from './scopes.js';
+import type { ChangeScope } from './scopes.js';
+import { Transactions } from './transactions.js';
 
 export type Source = 'write' | 'flush' | 'event' | 'replica' | 'reset';
 
-/** Entries of the objects that were named, and listings that go whatever the names are. */
-export type Dropped = Record<'named' | 'listings', number>;
+export interface Dropped {
+  /** Entries of the objects that were named. */
+  named: number;
+  /** Listings that could show them, which go whatever the names are. */
+  listings: number;
+  readonly scopes: Scope[];
+}
+
+/** Keeps the scopes of some changes empty. */
+export interface Hold {
+  /** What the changes cover can grow, for example by a catalog that is read for the first time. */
+  dropAgain(): void;
+  /** Ends the hold, and drops once more. */
+  release(): void;
+}
 
 /** The one way in which writes, flushes, events and other replicas reach the cache. */
 export class Invalidator {
@@ -34,9 +49,10 @@ export class Invalidator {
   /** Only `matchingPartitions` has to wait. */
   async apply(given: readonly Change[], source: Source): Promise<Dropped> {
     const changes = given.flatMap((change) => this.#transactions.resolve(change));
-    const dropped = { named: 0, listings: 0 };
+    const dropped: Dropped = { named: 0, listings: 0, scopes: [] };
     for (const change of changes) {
-      for (const scope of scopesOf(change, this.columnsOf)) {
+      for (const scope of this.#scopesOf(change)) {
+        dropped.scopes.push(scope);
         dropped[scope.related ? 'listings' : 'named'] += this.#cache.invalidate([scope]);
       }
       if (change.kind === 'matchingPartitions') dropped.named += await this.#dropMatching(change);
@@ -45,16 +61,21 @@ export class Invalidator {
     return dropped;
   }
 
-  /** For the time of a write. The returned function ends the hold and invalidates again. */
-  hold(given: readonly Change[], source: Source): () => void {
+  hold(given: readonly Change[], source: Source): Hold {
     const changes = given.flatMap((change) => this.#transactions.resolve(change));
-    const scopes = (): Scope[] => changes.flatMap((change) => scopesOf(change, this.columnsOf));
+    const scopes = (): Scope[] => changes.flatMap((change) => this.#scopesOf(change));
     const { dropped, release } = this.#cache.hold(scopes());
     this.#count(changes, source, dropped);
-    return () => {
-      this.dropped[source] += this.#cache.invalidate(scopes());
-      release();
-    };
+    const dropAgain = (): void => void (this.dropped[source] += this.#cache.invalidate(scopes()));
+    return { dropAgain, release: () => (dropAgain(), release()) };
+  }
+
+  #scopesOf(change: Change): ChangeScope[] {
+    if (!('catalog' in change) || change.catalog !== ANY_CATALOG)
+      return scopesOf(change, this.columnsOf);
+    return this.#cache
+      .namesUnder(CATALOGS)
+      .flatMap((catalog) => scopesOf({ ...change, catalog }, this.columnsOf));
   }
 
   #count(changes: readonly Change[], source: Source, dropped: number): void {

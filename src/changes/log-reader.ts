@@ -1,22 +1,19 @@
 import thrift from 'thrift';
 import types from '../../thrift/generated/metastore_types.js';
 import type { Identity } from '../identity/identity.js';
-import { UpstreamError } from '../upstream/errors.js';
 import { callOver } from '../upstream/own-calls.js';
-import type { Client } from '../upstream/own-calls.js';
 import type { DedicatedConnection, Upstream } from '../upstream/upstream.js';
+import type { Call, Reply } from '../wire/protocol.js';
 import type { LogEvent } from './event-changes.js';
-
-const LISTENER_KEYS = [
-  'hive.metastore.transactional.event.listeners',
-  'metastore.transactional.event.listeners',
-];
+import { listenersOf } from './server-survey.js';
 
 /** The package has these, and its declarations do not. */
 const { fromBigInt } = thrift as unknown as { fromBigInt: (id: number) => types.EventId['id'] };
 
 /** The calls that read the notification log, on a connection of their own. */
 export class LogReader {
+  /** How many connections it has opened. A metastore's settings change only with a restart. */
+  connections = 0;
   readonly #upstream: Upstream;
   readonly #identity: Identity;
   #connection: DedicatedConnection | undefined;
@@ -29,27 +26,21 @@ export class LogReader {
   }
 
   async currentId(): Promise<number> {
-    const { id } = await this.#call((client) => client.get_current_notificationEventId());
+    const { id } = await callOver(this.#exchange, (client) =>
+      client.get_current_notificationEventId(),
+    );
     return id.toNumber();
   }
 
   async eventsAfter(id: number, limit: number): Promise<[id: number, event: LogEvent][]> {
     const request = new types.EventsRequest({ after: fromBigInt(id), limit });
-    const reply = await this.#call((client) => client.get_next_notification(request));
+    const reply = await callOver(this.#exchange, (client) => client.get_next_notification(request));
     const events = reply.events as types.Event[] | null;
     return (events ?? []).map((event) => [event.id.toNumber(), event]);
   }
 
-  /** A setting changes only with a restart, so it is asked for once per connection. */
   async hasListener(): Promise<boolean> {
-    if (this.#hasListener !== undefined) return this.#hasListener;
-    let listeners = '';
-    for (const key of LISTENER_KEYS) {
-      listeners ||= await this.#call((client) => client.get_config_value(key, '')).catch(
-        (error: unknown) => (error instanceof UpstreamError ? Promise.reject(error) : ''),
-      );
-    }
-    return (this.#hasListener = listeners.trim() !== '');
+    return (this.#hasListener ??= (await listenersOf(this.#exchange)).length > 0);
   }
 
   close(): void {
@@ -57,13 +48,13 @@ export class LogReader {
     this.#connection?.close();
   }
 
-  async #call<Value>(invoke: (client: Client) => Promise<Value>): Promise<Value> {
+  readonly #exchange = async (call: Call): Promise<Reply> => {
     if (!this.#connection || this.#connection.closed) {
       this.#hasListener = undefined;
       this.#connection = await this.#upstream.connectOutsidePool(this.#identity);
+      this.connections++;
       if (this.#closed) this.#connection.close();
     }
-    const connection = this.#connection;
-    return callOver((call) => connection.send(call, 'poll'), invoke);
-  }
+    return this.#connection.send(call, 'poll');
+  };
 }

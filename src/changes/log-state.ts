@@ -1,6 +1,45 @@
 export const LOG_STATES = ['usable', 'empty', 'off', 'refused', 'unreachable'] as const;
 export type LogState = (typeof LOG_STATES)[number];
 
+/**
+ * A log is exact if an event's id shows exactly when its change commits. Only then does "no new
+ * event" prove that nothing has changed. The other values say why a log does not count as exact.
+ */
+export const EXACTNESS = [
+  'exact',
+  'not_usable',
+  'setting',
+  'hive_version',
+  'listener',
+  'repeated_id',
+  'unverified',
+] as const;
+export type Exactness = (typeof EXACTNESS)[number];
+
+export function explainExactness(exactness: Exactness): string {
+  const because = (cause: string): string => `The event log is not exact, because ${cause}`;
+  switch (exactness) {
+    case 'exact':
+      return 'The event log is exact';
+    case 'not_usable':
+      return because('it is not usable');
+    case 'setting':
+      return because('events.exact is false');
+    case 'hive_version':
+      return because(
+        'a metastore is not Hive 3.1 to 4.2 (on Hive 2.3, two writers can share an event id)',
+      );
+    case 'listener':
+      return because(
+        'a metastore does not name DbNotificationListener in hive.metastore.transactional.event.listeners',
+      );
+    case 'repeated_id':
+      return because('it has used an event id twice since this proxy started');
+    case 'unverified':
+      return because('a metastore has not yet shown its version and listeners');
+  }
+}
+
 /** What the state means, with the metastore settings that would mend it. */
 export function explainLogState(state: LogState, user: string | undefined): string {
   switch (state) {

@@ -1,22 +1,31 @@
+import type { LockIds } from '../hive/locks.js';
 import { EVERYTHING } from './change.js';
 import type { Change } from './change.js';
+import { LEASE_KINDS } from './lease-kinds.js';
+import type { LeaseKind } from './lease-kinds.js';
 
 /** Raise it with any change that an older replica would misread. */
 const VERSION = 1;
 const MAX_CHANGES_LENGTH = 16_000;
 
-export interface AnnouncedWrite {
+/** A replica that does not know the optional fields takes any lease for a write, which is as safe. */
+export interface AnnouncedLease {
+  /** The lease's id. */
   readonly write: string;
   readonly changes: readonly Change[];
+  readonly kind?: LeaseKind;
+  readonly lock?: LockIds;
+  /** For a lock, the time that it has left. Any other lease is announced again while it lasts. */
+  readonly leftMs?: number;
 }
 
 export type ReplicaMessage = { readonly replica: string } & (
   | { readonly type: 'flush'; readonly changes: readonly Change[] }
-  /** Sent again while the write lasts. If its replica dies, the hold ends after `holdMs`. */
-  | ({ readonly type: 'begin'; readonly holdMs: number } & AnnouncedWrite)
-  | ({ readonly type: 'end' } & AnnouncedWrite)
-  /** The replica may have written unannounced. These are all the writes that it has open. */
-  | { readonly type: 'join'; readonly holdMs: number; readonly open: readonly AnnouncedWrite[] }
+  /** Begins or renews a lease. If its replica dies, it ends after `holdMs`. */
+  | ({ readonly type: 'begin'; readonly holdMs: number } & AnnouncedLease)
+  | ({ readonly type: 'end' } & AnnouncedLease)
+  /** The replica may have written unannounced. These are all the leases that it has. */
+  | { readonly type: 'join'; readonly holdMs: number; readonly open: readonly AnnouncedLease[] }
 );
 
 /** Every replica reads every message, so a long list of partitions becomes its table's. */
@@ -72,8 +81,10 @@ function isChange(change: Fields): boolean {
   return named && [ids, columns, values].every((list) => listOf(list, isText));
 }
 
-function isWrite({ write, changes }: Fields): boolean {
-  return isText(write) && listOf(changes, isChange);
+function isLease({ write, changes, kind = 'write', lock, leftMs = 0 }: Fields): boolean {
+  const hasLockId = lock === undefined || Number.isFinite((lock as Fields | null)?.id);
+  const known = LEASE_KINDS.includes(kind as LeaseKind) && hasLockId && Number.isFinite(leftMs);
+  return known && isText(write) && listOf(changes, isChange);
 }
 
 /** Undefined for a message of another version, or one that is damaged. */
@@ -88,8 +99,8 @@ export function decodeReplicaMessage(text: string): ReplicaMessage | undefined {
   const { type, holdMs } = message;
   const valid =
     (type === 'flush' && listOf(message.changes, isChange)) ||
-    (type === 'end' && isWrite(message)) ||
-    (type === 'begin' && typeof holdMs === 'number' && isWrite(message)) ||
-    (type === 'join' && typeof holdMs === 'number' && listOf(message.open, isWrite));
+    (type === 'end' && isLease(message)) ||
+    (type === 'begin' && typeof holdMs === 'number' && isLease(message)) ||
+    (type === 'join' && typeof holdMs === 'number' && listOf(message.open, isLease));
   return valid ? (message as ReplicaMessage) : undefined;
 }

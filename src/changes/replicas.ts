@@ -6,18 +6,31 @@ import { causeOf } from '../runtime/errors.js';
 import { EVERYTHING } from './change.js';
 import type { Change } from './change.js';
 import type { Invalidator } from './invalidator.js';
-import { RemoteWrites } from './remote-writes.js';
 import { decodeReplicaMessage, encodeReplicaMessage, shortened } from './replica-messages.js';
-import type { AnnouncedWrite, ReplicaMessage } from './replica-messages.js';
+import type { AnnouncedLease, ReplicaMessage } from './replica-messages.js';
 import { SharedRuns } from './shared-runs.js';
 import type { SharedStream, StreamEntry } from './valkey-stream.js';
 
 const POLL_MS = 500;
 const ENTRIES_PER_READ = 500;
-/** An open write is announced again this many times in a quarantine. */
+/** A lease is announced again this many times in a quarantine. */
 const RENEWALS = 5;
 
-/** Shares writes and flushes with the other replicas, so that each reads the others' writes. */
+/** What the replicas keep in step: the leases of `write/leases.ts`. */
+export interface SharedLeases {
+  own(): AnnouncedLease[];
+  /** Begins or renews another replica's lease. */
+  adopt(replica: string, lease: AnnouncedLease, ms: number): void;
+  /** False if there was no such lease. */
+  release(id: string): boolean;
+  releaseAllOf(replica: string): void;
+}
+
+/**
+ * Shares leases and flushes with the other replicas through one ordered stream. A replica appends
+ * a message before it answers its client, and a read first catches up with the stream. So a read on
+ * any replica sees every write that was answered before it.
+ */
 export class Replicas {
   /** Why the stream is out of reach; undefined while it is not. */
   failure: string | undefined;
@@ -25,16 +38,14 @@ export class Replicas {
   readonly #id = randomUUID();
   readonly #stream: SharedStream;
   readonly #invalidator: Invalidator;
-  readonly #remote: RemoteWrites;
   readonly #clock: Clock;
   readonly #log: Logger;
   readonly #holdMs: number;
   readonly #runs = new SharedRuns(() => this.#sync());
-  readonly #open = new Set<AnnouncedWrite>();
-  /** `joining` already announces, but cannot yet vouch for the cache. */
+  #leases: SharedLeases | undefined;
+  /** `joining` already announces, but its cache may not be used yet. */
   #state: 'out' | 'joining' | 'joined' = 'out';
   #cursor = '';
-  #writes = 0;
   #timers: Cancel[] = [];
   #stopped = false;
 
@@ -47,7 +58,6 @@ export class Replicas {
   ) {
     this.#stream = stream;
     this.#invalidator = invalidator;
-    this.#remote = new RemoteWrites(invalidator, clock);
     this.#clock = clock;
     this.#log = log;
     this.#holdMs = quarantineMs + quarantineMs / RENEWALS;
@@ -58,11 +68,12 @@ export class Replicas {
   }
 
   /** Resolves after the first attempt to join. */
-  async start(): Promise<void> {
+  async start(leases: SharedLeases): Promise<void> {
+    this.#leases = leases;
     this.#timers = [
       every(this.#clock, POLL_MS, () => void this.#runs.next()),
       every(this.#clock, this.#holdMs / (RENEWALS + 1), () => {
-        for (const write of this.#open) void this.#announceBegin(write);
+        for (const lease of leases.own()) if (lease.kind !== 'lock') void this.announceLease(lease);
       }),
     ];
     await this.#runs.next();
@@ -74,28 +85,33 @@ export class Replicas {
     this.#stream.close();
   }
 
+  /** Applies every message that was appended before this call. False if the stream is out of reach. */
   catchUp(): Promise<boolean> {
     return this.joined ? this.#runs.next() : Promise.resolve(false);
   }
 
-  /** Returns the function that announces its end. A write goes on even if nobody hears of it. */
-  async announceWrite(changes: readonly Change[]): Promise<() => Promise<unknown>> {
-    const write = { write: `${this.#id}/${++this.#writes}`, changes: shortened(changes) };
-    this.#open.add(write);
-    await this.#announceBegin(write);
-    return () => {
-      this.#open.delete(write);
-      return this.#announce({ type: 'end', replica: this.#id, ...write });
-    };
+  /** A write goes on even if nobody hears of its lease. */
+  async announceLease(lease: AnnouncedLease): Promise<void> {
+    if (lease.changes.length === 0) return;
+    await this.#announce({
+      type: 'begin',
+      replica: this.#id,
+      holdMs: lease.leftMs ?? this.#holdMs,
+      ...brief(lease),
+    });
+  }
+
+  /** False if the other replicas were not told. */
+  async announceEnd(lease: AnnouncedLease): Promise<boolean> {
+    return (
+      lease.changes.length === 0 ||
+      this.#announce({ type: 'end', replica: this.#id, ...brief(lease) })
+    );
   }
 
   /** False if the other replicas were not told. */
   announceFlush(changes: readonly Change[]): Promise<boolean> {
     return this.#announce({ type: 'flush', replica: this.#id, changes: shortened(changes) });
-  }
-
-  #announceBegin(write: AnnouncedWrite): Promise<boolean> {
-    return this.#announce({ type: 'begin', replica: this.#id, holdMs: this.#holdMs, ...write });
   }
 
   async #announce(message: ReplicaMessage): Promise<boolean> {
@@ -141,7 +157,7 @@ export class Replicas {
     // Writes wait for their announcements once it is joining, so Valkey must first show life.
     await this.#stream.readFrom(undefined, 1);
     this.#state = 'joining';
-    const [replica, holdMs, open] = [this.#id, this.#holdMs, [...this.#open]];
+    const [replica, holdMs, open] = [this.#id, this.#holdMs, this.#leases?.own().map(brief) ?? []];
     const own = await this.#stream.append(
       encodeReplicaMessage({ type: 'join', replica, holdMs, open }),
     );
@@ -170,7 +186,7 @@ export class Replicas {
     }
   }
 
-  /** Keeps the holds in step, and returns what else the message makes out of date. */
+  /** Keeps the leases in step, and returns what else the message makes out of date. */
   #receive(text: string, ageMs: number): readonly Change[] {
     const message = decodeReplicaMessage(text);
     if (!message) return [EVERYTHING];
@@ -180,13 +196,14 @@ export class Replicas {
       case 'flush':
         return message.changes;
       case 'begin':
-        this.#remote.hold(replica, message, message.holdMs - ageMs);
+        this.#leases?.adopt(replica, message, message.holdMs - ageMs);
         return [];
       case 'end':
-        return this.#remote.end(message.write) ? [] : message.changes;
+        return this.#leases?.release(message.write) ? [] : message.changes;
       case 'join':
-        this.#remote.endAllOf(replica);
-        for (const write of message.open) this.#remote.hold(replica, write, message.holdMs - ageMs);
+        this.#leases?.releaseAllOf(replica);
+        for (const lease of message.open)
+          this.#leases?.adopt(replica, lease, (lease.leftMs ?? message.holdMs) - ageMs);
         return [EVERYTHING];
     }
   }
@@ -199,4 +216,8 @@ export class Replicas {
     }
     this.failure = causeOf(error);
   }
+}
+
+function brief(lease: AnnouncedLease): AnnouncedLease {
+  return { ...lease, changes: shortened(lease.changes) };
 }

@@ -31,6 +31,13 @@ export function tablePath({ catalog, database, table }: TableName, section?: Sec
   return ['data', catalog, database, 'tables', table, section];
 }
 
+export const CATALOGS: Path = ['data'];
+
+/** The table that a path of `tablePath` lies in. */
+export function tableAt([root, catalog, database, section, table]: Path): TableName | undefined {
+  return root === 'data' && section === 'tables' ? { catalog, database, table } : undefined;
+}
+
 /** A `related` scope holds listings that could show the changed object. */
 export type ChangeScope = Scope & { readonly related?: boolean };
 

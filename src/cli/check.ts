@@ -1,8 +1,9 @@
 import { pino } from 'pino';
 import { createStream, createUpstream } from '../app/parts.js';
 import { LogReader } from '../changes/log-reader.js';
-import { explainLogState } from '../changes/log-state.js';
+import { explainExactness, explainLogState } from '../changes/log-state.js';
 import type { LogState } from '../changes/log-state.js';
+import { ServerSurvey } from '../changes/server-survey.js';
 import { refuseOwnAddress } from '../config/addresses.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls } from '../config/tls-files.js';
@@ -41,7 +42,10 @@ export async function check(options: SettingOptions): Promise<boolean> {
     );
   }
   if (upstream.servers.anyUp) {
-    report(...(await checkCatalog(upstream, settings)), await checkEventLog(upstream, settings));
+    report(
+      ...(await checkCatalog(upstream, settings)),
+      ...(await checkEventLog(upstream, settings)),
+    );
   }
   upstream.close();
   report(...(await checkValkey(settings)));
@@ -64,7 +68,7 @@ async function checkCatalog(upstream: Upstream, settings: Settings): Promise<Fin
   ];
 }
 
-async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Finding> {
+async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Finding[]> {
   const user = settings['hive.metastore.username'];
   const reader = new LogReader(upstream, identityOf(user));
   let state: LogState;
@@ -78,10 +82,29 @@ async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Fi
 
   const meaning = explainLogState(state, user);
   const freshness = settings['cache.freshness'];
-  if (state === 'usable' || state === 'empty') return ['ok', meaning];
-  if (freshness === 'ttl') return ['ok', `cache.freshness=ttl needs no event log. ${meaning}`];
-  if (freshness === 'strict') return ['failed', `${meaning}. Until then, strict caches nothing`];
-  return ['warning', `${meaning}. Until then, outside changes show only after the refresh or TTL`];
+  if (state === 'usable' || state === 'empty')
+    return [['ok', meaning], ...(await checkExactness(upstream, settings))];
+  if (freshness === 'ttl') return [['ok', `cache.freshness=ttl needs no event log. ${meaning}`]];
+  if (freshness === 'strict') return [['failed', `${meaning}. Until then, strict caches nothing`]];
+  return [
+    ['warning', `${meaning}. Until then, outside changes show only after the refresh or TTL`],
+  ];
+}
+
+async function checkExactness(upstream: Upstream, settings: Settings): Promise<Finding[]> {
+  const { 'cache.freshness': freshness, 'events.exact': setting } = settings;
+  if (freshness === 'ttl') return [];
+  if (setting === 'true')
+    return [['ok', 'The event log is taken to be exact, because events.exact is true']];
+  const survey = new ServerSurvey(upstream, identityOf(settings['hive.metastore.username']));
+  if (setting === 'auto') await survey.update();
+  const exactness = setting === 'auto' ? survey.exactness : 'setting';
+  const meaning = explainExactness(exactness);
+  if (exactness === 'exact') return [['ok', meaning]];
+  if (freshness === 'strict') return [['failed', `${meaning}. So strict caches nothing`]];
+  return [
+    ['ok', `${meaning}. Outside changes still show, but "not found" for a table is not cached`],
+  ];
 }
 
 async function checkValkey(settings: Settings): Promise<Finding[]> {

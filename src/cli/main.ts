@@ -5,6 +5,7 @@ import { VERSION } from '../runtime/version.js';
 import { withClientOptions } from './admin-client.js';
 import { advise } from './advise.js';
 import { flush } from './flush.js';
+import { leases } from './leases.js';
 import { collect, withSettingOptions } from './options.js';
 import type { SettingOptions } from './options.js';
 import { stats } from './stats.js';
@@ -57,6 +58,14 @@ withClientOptions(
       'the catalog in suggested SQL for Hive tables (default hive)',
     ),
 ).action(advise);
+
+withClientOptions(
+  program
+    .command('leases')
+    .description('list what writes, quarantines and locks keep out of the cache')
+    .option('--end <id>', 'end that lease on every replica')
+    .option('--json', 'print JSON'),
+).action(leases);
 
 // As in `hms-cache stats --watch | head`.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

@@ -112,7 +112,7 @@ function valueOf(
   throw new UsageError(`${origin}: ${key} ${shown}; expected ${setting.type.expected}${comment}`);
 }
 
-/** Valid settings that will not do what they seem to. */
+/** Valid settings that will not do what they seem to, or do more. */
 function idleSettings(settings: Settings): string[] {
   const ttl = settings['hive.metastore-cache-ttl'];
   const refresh = settings['hive.metastore-refresh-interval'] ?? 0;
@@ -121,6 +121,12 @@ function idleSettings(settings: Settings): string[] {
     [
       ttl > 0 && refresh >= ttl,
       'hive.metastore-refresh-interval is not below the TTL, so entries expire unrefreshed',
+    ],
+    [
+      settings['cache.freshness'] !== 'strict' &&
+        (settings['cache.missing-ttl'] ?? 0) > 0 &&
+        settings['hive.metastore-cache.cache-missing'],
+      'cache.missing-ttl is set, so "not found" for a table is served unchecked; unset it if Iceberg\'s registerTable is used',
     ],
     [
       settings['cache.freshness'] === 'strict' && settings['cache.serve-stale-for'] > 0,

@@ -1,26 +1,69 @@
+import { Type } from '../wire/protocol.js';
 import type { Struct } from '../wire/struct.js';
+import { normalize } from './names.js';
+import { partitionId } from './partition-names.js';
+import type { ObjectKind } from './rules.js';
 import { textListsAt } from './targets.js';
 
-/* Field ids of Hive's structs. They are the same in every version. */
+/* Field ids of Hive's structs. A version that has a field has it under this id. */
 
 export const TABLE = {
   name: 1,
   owner: 3,
+  createTime: 4,
+  lastAccessTime: 5,
+  retention: 6,
   storage: 7,
   partitionKeys: 8,
   parameters: 9,
   viewText: 10,
+  expandedViewText: 11,
   type: 12,
+  privileges: 13,
+  creationMetadata: 16,
+  catalog: 17,
+  ownerType: 18,
+  writeId: 19,
+  isStatsCompliant: 20,
+  columnStatistics: 21,
+  accessType: 22,
+  readCapabilities: 23,
+  writeCapabilities: 24,
+  id: 25,
+  transaction: 28,
 } as const;
 
-export const PARTITION = { values: 1, storage: 6, parameters: 7, privileges: 8 } as const;
+export const PARTITION = {
+  values: 1,
+  createTime: 4,
+  lastAccessTime: 5,
+  storage: 6,
+  parameters: 7,
+  privileges: 8,
+  catalog: 9,
+  writeId: 10,
+  isStatsCompliant: 11,
+  columnStatistics: 12,
+} as const;
 
 export const DATABASE = {
   description: 2,
   location: 3,
   parameters: 4,
+  privileges: 5,
   owner: 6,
+  ownerType: 7,
+  createTime: 9,
   managedLocation: 10,
+} as const;
+
+export const FUNCTION = {
+  name: 1,
+  database: 2,
+  className: 3,
+  owner: 4,
+  createTime: 6,
+  resources: 8,
 } as const;
 
 export const STORAGE = {
@@ -28,21 +71,33 @@ export const STORAGE = {
   location: 2,
   inputFormat: 3,
   outputFormat: 4,
+  compressed: 5,
   buckets: 6,
   serde: 7,
   bucketColumns: 8,
+  sortColumns: 9,
   parameters: 10,
+  skew: 11,
 } as const;
 
-export const SERDE = { library: 2, parameters: 3 } as const;
+export const SERDE = { name: 1, library: 2, parameters: 3 } as const;
 
 export const COLUMN = { name: 1, type: 2, comment: 3 } as const;
 
-/** An Iceberg commit compares and swaps on this object, so a stale copy would lose a commit. */
-export function holdsCommitPointer(table: Struct): boolean {
+export const CONTEXT = { properties: 1 } as const;
+
+/** Whether it is an Iceberg table or view, whose current snapshot is named by a parameter. */
+export function isIceberg(table: Struct): boolean {
   const parameters = table.textMap(TABLE.parameters);
   const type = parameters.get('table_type')?.trim().toLowerCase();
   return parameters.has('metadata_location') || type?.startsWith('iceberg') === true;
+}
+
+export function isMaterializedView(table: Struct): boolean {
+  return (
+    table.text(TABLE.type) === 'MATERIALIZED_VIEW' ||
+    !!table.field(TABLE.creationMetadata, Type.STRUCT)
+  );
 }
 
 export function partitionColumnsOf(table: Struct): string[] {
@@ -52,4 +107,16 @@ export function partitionColumnsOf(table: Struct): string[] {
 
 export function valuesOf(partition: Struct): string[] {
   return textListsAt(partition, String(PARTITION.values))[0] ?? [];
+}
+
+/** What tells an object from the others of its table or listing. A table or database needs none. */
+export function objectId(kind: ObjectKind, object: Struct): string {
+  if (kind === 'partition') return partitionId(valuesOf(object));
+  return kind === 'function'
+    ? functionId(object.text(FUNCTION.database), object.text(FUNCTION.name))
+    : '';
+}
+
+export function functionId(database = '', name = ''): string {
+  return `${normalize(database)}.${normalize(name)}`;
 }

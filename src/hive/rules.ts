@@ -54,7 +54,7 @@ export type Section =
   | 'privileges'
   | 'constraints';
 
-export type ObjectKind = 'database' | 'table' | 'partition';
+export type ObjectKind = 'database' | 'table' | 'partition' | 'function';
 
 /** A read of many items, stored one by one. Ids are of fields of the target's struct. */
 export interface BatchShape {
@@ -74,6 +74,8 @@ export interface ReadRule {
   readonly notFound?: number;
   /** Whole objects in the reply, on which a client may build a write. */
   readonly shows?: { readonly object: ObjectKind; readonly at: FieldPath };
+  /** The reply holds whole objects in a form that the guard cannot compare, such as partition specs. */
+  readonly showsUnguarded?: boolean;
   readonly batch?: BatchShape;
   /** Fields of the target's struct that tie the answer to a transaction, storage or a projection. */
   readonly uncachedWith?: readonly number[];
@@ -104,6 +106,8 @@ export type Effect =
   | 'tableObject'
   | 'statistics'
   | 'partitions'
+  | 'dropPartitions'
+  | 'materializedViews'
   | 'lock'
   | 'allocateWriteIds'
   | 'commit';
@@ -115,6 +119,10 @@ export interface GuardShape {
   readonly sends?: FieldPath;
   /** For a partition rename, the values that the partition has now. */
   readonly oldValues?: FieldPath;
+  /** For a table, the flag or context that asks for its partitions' columns to change too. */
+  readonly cascade?: FieldPath;
+  /** For partitions that are sent without columns, where those are. */
+  readonly sharedColumns?: FieldPath;
   /** The result field of MetaException. */
   readonly refusal: number;
 }
@@ -124,10 +132,28 @@ export interface WriteRule {
   readonly effect: Effect;
   readonly targets: readonly Target[];
   readonly guard?: GuardShape;
-  /** Once it succeeds, the objects that it names are gone. */
-  readonly removes?: boolean;
+  /** It changes or removes whole objects that its guard does not cover. */
+  readonly rewrites?: boolean;
+  /** The ids of the transactions that it concerns. */
+  readonly transactions?: FieldPath;
+  /** What its success does to locks. */
+  readonly locks?: LockRule;
   /** The new partitions that it sends. */
   readonly adds?: FieldPath;
+}
+
+/** Where a call gives the ids of locks, or of the transactions that hold them. */
+export interface LockNaming {
+  readonly lock?: FieldPath;
+  readonly transactions?: FieldPath;
+  readonly firstTransaction?: FieldPath;
+  readonly lastTransaction?: FieldPath;
+}
+
+/** A call that may grant a lock (`check`, `show`), keeps it alive, or ends it. */
+export interface LockRule extends LockNaming {
+  readonly kind: 'lock';
+  readonly action: 'check' | 'show' | 'renew' | 'release';
 }
 
 /** Handled by the proxy, because it concerns the client's connection. */
@@ -136,4 +162,4 @@ export interface SessionRule {
   readonly action: 'identify' | 'configure' | 'swallow';
 }
 
-export type Rule = ReadRule | PassRule | WriteRule | SessionRule;
+export type Rule = ReadRule | PassRule | WriteRule | LockRule | SessionRule;

@@ -1,5 +1,6 @@
 import type { Region } from '../cache/types.js';
-import { LOG_STATES } from '../changes/log-state.js';
+import { LEASE_KINDS } from '../changes/lease-kinds.js';
+import { EXACTNESS, LOG_STATES } from '../changes/log-state.js';
 import { formatAddress } from '../runtime/address.js';
 import { VERSION } from '../runtime/version.js';
 import { hitRateOf, missRateOf, requestsOf } from './jmx.js';
@@ -19,12 +20,12 @@ export interface MetricDefinition {
 
 const MODES = ['ttl', 'events', 'strict', 'bypass'] as const;
 
-/** The mode that reads get now. `bypass` is `strict` or a replica that cannot vouch for its cache. */
+/** The mode that reads get now. `bypass` is `strict` without an exact log, or a replica that is cut off. */
 export function modeInForce({ settings, eventLog, replicas }: MetricsView): (typeof MODES)[number] {
   const freshness = settings['cache.freshness'];
   if (replicas && !replicas.joined) return 'bypass';
-  if (eventLog?.state === 'usable') return freshness;
-  return freshness === 'strict' ? 'bypass' : 'ttl';
+  if (freshness === 'strict') return eventLog?.exactness === 'exact' ? 'strict' : 'bypass';
+  return eventLog?.state === 'usable' ? 'events' : 'ttl';
 }
 
 function single(
@@ -77,14 +78,17 @@ export const METRICS: readonly MetricDefinition[] = [
   byCache('entries', 'Entries held, expired ones included.', ({ entries }) => entries),
   byCache('bytes', 'Bytes of the entries, with their keys and bookkeeping.', ({ bytes }) => bytes),
 
+  labelled('bypassed_reads_total', 'reason', 'Read calls that went to the metastore without using the cache.', ({ reads }) => Object.entries(reads.bypasses)),
   single('memory_bytes', 'Bytes counted against cache.max-memory: entries and what they share.', ({ cache }) => cache.bytes),
   single('memory_limit_bytes', 'The setting cache.max-memory.', ({ settings }) => settings['cache.max-memory']),
-  single('remembered_bytes', 'Bytes of versions served in the last minute and since dropped, kept to check writes against.', ({ cache }) => cache.historyBytes),
+  single('remembered_bytes', 'Bytes of suspect copies that have left the cache, kept for a minute to check writes against.', ({ ledger }) => ledger.bytes),
   single('pending_refreshes', 'Background reloads that are running or waiting.', ({ cache }) => cache.pendingRefreshes),
   labelled('invalidations_total', 'source', 'Changes applied to the cache.', ({ invalidator }) => Object.entries(invalidator.changes)),
   labelled('invalidated_entries_total', 'source', 'Entries that those changes dropped.', ({ invalidator }) => Object.entries(invalidator.dropped)),
   single('refused_writes_total', 'Writes refused because they would have undone a change made elsewhere.', ({ callTimes }) => callTimes.byOutcome.refused.count),
-  single('quarantined_writes', 'Writes of unknown outcome whose scope is still kept out of the cache.', ({ openWrites }) => openWrites.quarantined),
+  single('quarantined_writes', 'Writes of unknown outcome whose scope is still kept out of the cache.', ({ leases }) => leases.all().filter(({ kind, replica }) => kind === 'quarantine' && replica === undefined).length),
+  single('carried_over_writes_total', 'Writes whose statistics were applied to a version that had changed elsewhere.', ({ guard }) => guard.carriedOver),
+  labelled('leases', 'kind', 'Leases in force, those of other replicas included.', ({ leases }) => LEASE_KINDS.map((kind) => [kind, leases.all().filter((lease) => lease.kind === kind).length])),
   single('unknown_methods_total', 'Calls of unknown methods that flushed everything.', ({ writes }) => writes.unknownMethods),
 
   single('client_connections', 'Thrift clients connected.', ({ listener }) => listener.connections),
@@ -101,6 +105,7 @@ export const METRICS: readonly MetricDefinition[] = [
 
   labelled('freshness_mode', 'mode', '1 for the mode in force. With bypass, every read goes to the metastore.', (view) => oneHot(MODES, modeInForce(view))),
   labelled('event_log_state', 'state', '1 for the state of the event log. Absent with cache.freshness=ttl.', ({ eventLog }) => eventLog && oneHot(LOG_STATES, eventLog.state)),
+  labelled('event_log_exactness', 'state', '1 for exact, or for the reason why the event log is not. Absent with cache.freshness=ttl.', ({ eventLog }) => eventLog && oneHot(EXACTNESS, eventLog.exactness)),
   single('event_lag_seconds', 'Time since the cache was last known to reflect the whole event log. Absent until it first has.', ({ eventLog }) => eventLog?.lagMs === undefined ? undefined : eventLog.lagMs / 1000),
   single('events_applied_total', 'Events turned into invalidations.', ({ eventLog }) => eventLog?.applied ?? 0),
   single('event_gaps_total', 'Times that part of the event log was skipped and everything flushed.', ({ eventLog }) => eventLog?.gaps ?? 0),

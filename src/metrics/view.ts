@@ -7,7 +7,9 @@ import type { ReadPath } from '../read/read-path.js';
 import type { ReadPolicy } from '../read/read-policy.js';
 import type { Listener } from '../transport/listener.js';
 import type { Upstream } from '../upstream/upstream.js';
-import type { OpenWrites } from '../write/open-writes.js';
+import type { Guard } from '../write/guard/guard.js';
+import type { Ledger } from '../write/guard/ledger.js';
+import type { Leases } from '../write/leases.js';
 import type { WritePath } from '../write/write-path.js';
 import type { CallTimes } from './call-times.js';
 
@@ -16,12 +18,15 @@ export interface MetricsView {
   /** As they were at the start. */
   readonly settings: Settings;
   readonly policy: Pick<ReadPolicy, 'regions'>;
-  readonly cache: Pick<Cache<unknown>, 'bytes' | 'historyBytes' | 'pendingRefreshes'>;
+  readonly cache: Pick<Cache<unknown>, 'bytes' | 'pendingRefreshes'>;
   readonly invalidator: Pick<Invalidator, 'changes' | 'dropped'>;
   readonly upstream: Pick<Upstream, 'servers' | 'pool' | 'calls' | 'faults'>;
-  readonly eventLog: Pick<EventLog, 'state' | 'lagMs' | 'applied' | 'gaps'> | undefined;
+  readonly eventLog:
+    Pick<EventLog, 'state' | 'exactness' | 'lagMs' | 'applied' | 'gaps'> | undefined;
   readonly replicas: Pick<Replicas, 'joined' | 'gaps'> | undefined;
-  readonly openWrites: Pick<OpenWrites, 'quarantined'>;
+  readonly leases: Pick<Leases, 'all'>;
+  readonly ledger: Pick<Ledger, 'bytes'>;
+  readonly guard: Pick<Guard, 'carriedOver'>;
   readonly reads: Pick<ReadPath, 'bypasses'>;
   readonly writes: Pick<WritePath, 'unknownMethods'>;
   readonly listener: Pick<Listener, 'connections' | 'rejections'>;

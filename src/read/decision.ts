@@ -11,9 +11,12 @@ export const BYPASS_REASONS = {
   session_settings: 'Its client has called `setMetaConf`.',
   unlogged: 'In `strict`: its answer can change without an event.',
   log_not_exact: 'It needs a check, and the event log is not usable or not exact.',
+  check_failed: 'It needs a check, and that failed or took over a second.',
+  unguarded: 'Outside `strict`: the reply holds partition specs, which the guard cannot compare.',
   replicas_lost: 'This replica cannot reach the others.',
   lease: 'A write, a quarantine or a lock covers it.',
   iceberg: 'The reply shows an Iceberg table.',
+  materialized_view: 'The reply shows a materialized view, which can change without an event.',
   privileges: 'The reply shows the privileges of a partition.',
 } as const;
 

@@ -16,11 +16,10 @@ import type { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { MessageType } from '../wire/protocol.js';
 import type { Call, Reply } from '../wire/protocol.js';
-import type { UndoGuard } from '../write/guard/undo-guard.js';
 import { BYPASS_REASONS } from './decision.js';
 import type { BypassReason, Decision } from './decision.js';
 import { planRead } from './planner.js';
-import type { ReadPlan } from './plans/plan.js';
+import { uncached } from './plans/plan.js';
 import type { CacheableRead, PreparedRead } from './prepared-reads.js';
 import type { ReadPolicy } from './read-policy.js';
 
@@ -29,7 +28,6 @@ export interface ReadPathParts {
   readonly cache: Cache<Reply>;
   readonly policy: ReadPolicy;
   readonly upstream: Upstream;
-  readonly guard: UndoGuard;
   readonly eventLog: EventLog | undefined;
   readonly replicas: Replicas | undefined;
   readonly observer: WorkloadObserver | undefined;
@@ -46,14 +44,14 @@ export class ReadPath {
 
   /** A hit that needs no catching up is answered synchronously. */
   read(call: Call, rule: ReadRule, session: Session, now: number): Answer {
-    const { policy, replicas, guard } = this.#parts;
+    const { policy, replicas } = this.#parts;
     const prepared = policy.prepared.get(call, rule, session.identity, this.#prepare);
     prepared.count?.();
-    guard.noteRead(prepared.read, session.identity);
     if (prepared.kind === 'bypass') return this.#bypass(prepared, session, prepared.reason);
     if (session.dedicated) return this.#bypass(prepared, session, 'session_settings');
-    if (prepared.kind === 'checked' || replicas) return this.#catchUpAndRead(prepared, session);
-    return this.#readThrough(prepared, now);
+    const needsCheck = prepared.kind === 'checked';
+    if (needsCheck || replicas) return this.#catchUpAndRead(prepared, session, needsCheck);
+    return this.#readThrough(prepared, session, now, false);
   }
 
   readonly #prepare = (call: Call, rule: ReadRule, identity: Identity): PreparedRead => {
@@ -64,53 +62,74 @@ export class ReadPath {
     if (decision.kind === 'bypass')
       return { kind: 'bypass', reason: decision.reason, read, identity, count };
     const { kind, plan } = decision;
+    const { shows } = rule;
     const query: Query<Reply> = {
       keys: plan.keys,
       region: policy.regions[rule.cache],
-      rememberAs: plan.rememberAs,
-      load: (wanted, background) => this.#load(read, plan, identity, wanted, background),
+      tracking: shows && { label: plan.label, logged: !isUnlogged(read) },
+      checksMissing: shows?.object === 'table' && policy.checksMissingTables,
+      load: (wanted, background) => this.#load(prepared, wanted, background),
     };
-    return { kind, plan, query, read, identity, count };
+    const prepared = { kind, plan, query, read, identity, count };
+    return prepared;
   };
 
-  async #catchUpAndRead(prepared: CacheableRead, session: Session): Promise<Response> {
+  async #catchUpAndRead(
+    prepared: CacheableRead,
+    session: Session,
+    needsCheck: boolean,
+  ): Promise<Response> {
     const { clock, eventLog, replicas } = this.#parts;
+    if (needsCheck && eventLog?.exactness !== 'exact')
+      return this.#bypass(prepared, session, 'log_not_exact');
     const [checked, inStep] = await Promise.all([
-      prepared.kind !== 'checked' || eventLog?.catchUp(),
-      !replicas || replicas.catchUp(),
+      needsCheck && eventLog?.check(),
+      replicas?.catchUp(),
     ]);
-    if (!inStep) return this.#bypass(prepared, session, 'replicas_lost');
-    if (!checked) return this.#bypass(prepared, session, 'log_not_exact');
-    return this.#readThrough(prepared, clock.now());
+    if (inStep === false) return this.#bypass(prepared, session, 'replicas_lost');
+    if (needsCheck && !checked) return this.#bypass(prepared, session, 'check_failed');
+    return this.#readThrough(prepared, session, clock.now(), needsCheck);
   }
 
-  #readThrough({ query, plan, read }: CacheableRead, now: number): Answer {
-    const result = this.#parts.cache.read(query, now);
-    if (!(result instanceof Promise)) return this.#respond(result, plan);
+  #readThrough(prepared: CacheableRead, session: Session, now: number, checked: boolean): Answer {
+    const result = this.#parts.cache.read(prepared.query, now, checked);
+    if (!result) return this.#catchUpAndRead(prepared, session, true);
+    if (!(result instanceof Promise)) return this.#respond(prepared, session, result);
     return result.then(
-      (loaded) => this.#respond(loaded, plan),
-      (error: unknown) => failedCall(callOf(read), 'read', error),
+      (loaded) => this.#respond(prepared, session, loaded),
+      (error: unknown) => failedCall(callOf(prepared.read), 'read', error),
     );
   }
 
   async #load(
-    read: ReadCall,
-    plan: ReadPlan,
-    identity: Identity,
+    { read, plan, query, identity }: CacheableRead,
     wanted: readonly number[],
     background: boolean,
   ): Promise<Loaded<Reply>> {
-    const { upstream, policy, observer } = this.#parts;
+    const { upstream, policy, eventLog, observer } = this.#parts;
     const call = { name: read.method, body: plan.argumentsFor(wanted) };
     const answer = await upstream.send(call, identity, background ? 'refresh' : 'read');
     observer?.onReply(read, answer);
-    return { answer, ...(await plan.interpret(wanted, answer, policy.maxReplyBytes)) };
+    const loaded = { answer, ...(await plan.interpret(wanted, answer, policy.maxReplyBytes)) };
+    if (!query.checksMissing || eventLog?.exactness === 'exact') return loaded;
+    // There is no use in storing a "not found" that could not be checked.
+    const items = loaded.items?.map((item) =>
+      item.state === 'missing' ? uncached(item.bytes, 'log_not_exact') : item,
+    );
+    return { ...loaded, items };
   }
 
-  #respond(result: Result<Reply>, plan: ReadPlan): Response {
+  #respond({ plan, read }: CacheableRead, session: Session, result: Result<Reply>): Response {
     const { outcome } = result;
-    if ('answer' in result) return { outcome, reply: result.answer };
-    return { outcome, reply: { type: MessageType.REPLY, body: plan.assemble(result.values) } };
+    const reply =
+      'answer' in result
+        ? result.answer
+        : { type: MessageType.REPLY, body: plan.assemble(result.values) };
+    session.noteRead(read.rule, reply);
+    if (outcome !== 'bypass') return { outcome, reply };
+    const reason = (result.reason ?? 'lease') as BypassReason;
+    this.bypasses[reason]++;
+    return { outcome, reason, reply };
   }
 
   async #bypass(prepared: PreparedRead, session: Session, reason: BypassReason): Promise<Response> {
@@ -120,7 +139,9 @@ export class ReadPath {
     policy.regions[read.rule.cache].bypasses +=
       prepared.kind === 'bypass' ? 1 : prepared.plan.keys.length;
     const response = await session.relay(callOf(read), 'read', 'bypass');
-    if (response.reply) observer?.onReply(read, response.reply);
+    if (!response.reply) return response;
+    observer?.onReply(read, response.reply);
+    session.noteRead(read.rule, response.reply);
     return { ...response, reason };
   }
 }
@@ -130,6 +151,7 @@ function decide(read: ReadCall, identity: Identity, policy: ReadPolicy): Decisio
   if (policy.regions[read.rule.cache].lifetimes.ttl === 0) return bypass('caching_off');
   if (hasUncachedOption(read)) return bypass('request_option');
   if (policy.strict && isUnlogged(read)) return bypass('unlogged');
+  if (!policy.strict && read.rule.showsUnguarded) return bypass('unguarded');
   const plan = planRead(read, policy.shareBetweenUsers ? ANONYMOUS : identity, policy);
   if (typeof plan === 'string') return bypass(plan);
   return { kind: policy.strict ? 'checked' : 'cached', plan };

@@ -7,6 +7,7 @@ import type { CacheName } from '../hive/rules.js';
 import type { Settings } from '../config/settings.js';
 import { PreparedReads } from './prepared-reads.js';
 
+const MISSING_TTL_MS = 10_000;
 const STATISTICS: readonly CacheName[] = ['tablecolumnstatistics', 'partitionstatistics'];
 const PARTITIONS: readonly CacheName[] = ['partition', 'partitionfilter', 'partitionstatistics'];
 
@@ -23,6 +24,8 @@ export class ReadPolicy implements PlanOptions {
   readonly cacheMissingStatistics: boolean;
   readonly prepared = new PreparedReads();
   exclusions = new Exclusions([]);
+  /** A stale "not found" makes Iceberg's `registerTable` delete a live table's metadata file. */
+  checksMissingTables = true;
 
   constructor(settings: Settings) {
     this.defaultCatalog = settings['metastore.default-catalog'];
@@ -37,6 +40,7 @@ export class ReadPolicy implements PlanOptions {
 
   update(settings: Settings): void {
     this.prepared.clear();
+    this.checksMissingTables = settings['cache.missing-ttl'] === undefined;
     this.exclusions = new Exclusions(settings['cache.exclude'] ?? []);
     for (const name of CACHE_NAMES) this.regions[name].lifetimes = lifetimesOf(name, settings);
   }
@@ -56,7 +60,7 @@ function lifetimesOf(name: CacheName, settings: Settings): Lifetimes {
   return {
     ttl,
     refresh: settings['hive.metastore-refresh-interval'] ?? ttl / 2,
-    missingTtl: keepsMissing ? Math.min(settings['cache.missing-ttl'], ttl) : 0,
+    missingTtl: keepsMissing ? Math.min(settings['cache.missing-ttl'] ?? MISSING_TTL_MS, ttl) : 0,
     serveStaleFor: settings['cache.freshness'] === 'strict' ? 0 : settings['cache.serve-stale-for'],
   };
 }

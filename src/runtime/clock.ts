@@ -28,3 +28,11 @@ export function every(clock: Clock, ms: number, action: () => void): Cancel {
   let cancel = clock.after(ms, tick);
   return () => cancel();
 }
+
+/** What the work resolves with, or false if it takes longer than that. */
+export function trueWithin(clock: Clock, ms: number, work: Promise<boolean>): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const cancel = clock.after(ms, () => resolve(false));
+    work.finally(cancel).then(resolve, reject);
+  });
+}

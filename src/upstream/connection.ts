@@ -42,8 +42,9 @@ interface PendingCall {
 export class Connection {
   readonly address: Address;
   onClose: (() => void) | undefined;
-  /** The worst that it has answered with so far: see `clean-exceptions.ts`. */
-  exceptions: 'none' | 'clean' | 'unclean' = 'none';
+  answeredException = false;
+  /** Unless this is set, any exception that is not known to be clean closes it: see `clean-exceptions.ts`. */
+  survivesExceptions = false;
   readonly #options: ConnectionOptions;
   readonly #channel: Channel;
   #seqId = 0;
@@ -146,8 +147,9 @@ export class Connection {
       const cause = describe(this.address, 'its reply belongs to another call');
       return pending.reject(new UpstreamError('bad_reply', cause, true));
     }
-    if (!isSuccess(reply) && this.exceptions !== 'unclean') {
-      this.exceptions = isCleanException(reply.name, reply) ? 'clean' : 'unclean';
+    if (!isSuccess(reply)) {
+      this.answeredException = true;
+      if (!this.survivesExceptions && !isCleanException(reply.name, reply)) this.close();
     }
     // After a protocol error the server has not read all of the call, and is out of step.
     if (isProtocolError(reply)) this.close();

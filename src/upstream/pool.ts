@@ -96,7 +96,6 @@ export class Pool {
   }
 
   release(connection: Connection, { poolKey }: Identity): void {
-    if (connection.exceptions === 'unclean') connection.close();
     if (connection.closed) return;
     this.#idle.set(connection, { poolKey, since: this.#options.clock.now() });
     const own = this.#idleByKey.get(poolKey);
@@ -122,7 +121,7 @@ export class Pool {
     const own = this.#idleByKey.get(identity.poolKey) ?? [];
     const newest = own.findLast(
       (connection) =>
-        !this.#servers.of(connection).failure && (!writes || connection.exceptions === 'none'),
+        !this.#servers.of(connection).failure && (!writes || !connection.answeredException),
     );
     if (newest && now - (this.#idle.get(newest)?.since ?? now) < maxIdle) {
       this.#leaveIdle(newest);

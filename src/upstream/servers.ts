@@ -23,6 +23,8 @@ export class Server implements Address {
   readonly lacks = new Set<string>();
   /** Connections whose call can be given up and sent elsewhere. */
   readonly reading = new Set<Connection>();
+  /** How often it has come back after being down. It may then have other settings. */
+  recoveries = 0;
   probing: Promise<void> | undefined;
   cancelProbe: Cancel | undefined;
   backoff = FIRST_BACKOFF_MS;
@@ -107,6 +109,7 @@ export class Servers {
   markUp(server: Server): void {
     if (!server.failure) return;
     server.failure = undefined;
+    server.recoveries++;
     server.backoff = FIRST_BACKOFF_MS;
     server.cancelProbe?.();
     server.cancelProbe = undefined;

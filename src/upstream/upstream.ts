@@ -11,6 +11,7 @@ import { Pool } from './pool.js';
 import type { PoolOptions } from './pool.js';
 import { fromRequestForm, REMOVED_METHODS, toRequestForm } from './removed-methods.js';
 import { Servers } from './servers.js';
+import type { Server } from './servers.js';
 
 export interface UpstreamOptions extends ConnectionOptions, PoolOptions {
   readonly addresses: readonly Address[];
@@ -95,6 +96,8 @@ export class Upstream {
         writes: true,
         maxIdle: 0,
       });
+      // Its one client sees just what it would see on a direct connection.
+      connection.survivesExceptions = true;
       return this.#dedicatedOver(connection, () => this.#dedicated--);
     } catch (error) {
       this.#dedicated--;
@@ -102,9 +105,12 @@ export class Upstream {
     }
   }
 
-  /** Outside the pool, so that a busy pool cannot hold it up. */
-  async connectOutsidePool(identity: Identity): Promise<DedicatedConnection> {
-    return this.#dedicatedOver(await this.servers.connect(identity));
+  /** For the proxy's own calls, which a busy pool must not hold up. Without a server, to any. */
+  async connectOutsidePool(identity: Identity, server?: Server): Promise<DedicatedConnection> {
+    const connection = await (server
+      ? this.servers.connectTo(server, identity)
+      : this.servers.connect(identity));
+    return this.#dedicatedOver(connection);
   }
 
   async probeAll(): Promise<void> {

@@ -104,6 +104,12 @@ export class Struct implements Span {
     return field && int32At(this.bytes, field.start);
   }
 
+  /** Exact up to 2^53, which ids of locks and transactions do not reach. */
+  int64(id: number): number | undefined {
+    const field = this.field(id, Type.I64);
+    return field && Number(this.bytes.readBigInt64BE(field.start));
+  }
+
   struct(id: number): Struct | undefined {
     const field = this.field(id, Type.STRUCT);
     return field && new Struct(this.bytes, field.start);
@@ -146,6 +152,11 @@ export class Struct implements Span {
   texts(path: FieldPath): string[] {
     const values = this.select(path).filter(({ type }) => type === Type.STRING);
     return values.map((value) => textOf(this.bytes, value));
+  }
+
+  int64s(path: FieldPath): number[] {
+    const values = this.select(path).filter(({ type }) => type === Type.I64);
+    return values.map(({ start }) => Number(this.bytes.readBigInt64BE(start)));
   }
 
   #structAt(start: number): Struct {

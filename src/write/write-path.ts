@@ -2,8 +2,7 @@ import type { Logger } from 'pino';
 import type { WorkloadObserver } from '../advice/workload-observer.js';
 import type { EventLog } from '../changes/event-log.js';
 import { UNKNOWN_WRITE } from '../hive/methods/index.js';
-import type { WriteRule } from '../hive/rules.js';
-import { causeOf } from '../runtime/errors.js';
+import type { LockRule, WriteRule } from '../hive/rules.js';
 import type { ThrottledLog } from '../runtime/throttled-log.js';
 import type { Response } from '../transport/response.js';
 import { UpstreamError } from '../upstream/errors.js';
@@ -11,24 +10,32 @@ import { failedCall, unavailable } from '../upstream/failures.js';
 import { metaException } from '../upstream/own-calls.js';
 import type { Session } from '../upstream/session.js';
 import { MessageType } from '../wire/protocol.js';
-import type { Message } from '../wire/protocol.js';
+import type { Call, Message } from '../wire/protocol.js';
 import { isSuccess } from '../wire/result.js';
 import { Struct } from '../wire/struct.js';
-import type { UndoGuard } from './guard/undo-guard.js';
-import type { OpenWrites } from './open-writes.js';
-import type { WriteChanges } from './write-changes.js';
+import { UnreadableError } from './guard/current-objects.js';
+import type { Guard, Write } from './guard/guard.js';
+import type { Leases } from './leases.js';
+import type { Locks } from './locks.js';
+import { changesOfWrite } from './write-changes.js';
 
 export interface WritePathParts {
-  readonly writeChanges: WriteChanges;
-  readonly openWrites: OpenWrites;
-  readonly guard: UndoGuard;
+  readonly defaultCatalog: string;
+  readonly quarantineMs: number;
+  readonly leases: Leases;
+  readonly locks: Locks;
+  readonly guard: Guard;
   readonly eventLog: EventLog | undefined;
   readonly observer: WorkloadObserver | undefined;
   readonly log: Logger;
   readonly warnings: ThrottledLog;
 }
 
-/** The path of a write, from top to bottom. */
+/**
+ * The path of a write, from top to bottom: take a lease on what it can change, ask the guard, send
+ * it at most once, and end the lease before the client is answered. It runs to its end whether or
+ * not its client stays.
+ */
 export class WritePath {
   unknownMethods = 0;
   readonly #parts: WritePathParts;
@@ -37,60 +44,94 @@ export class WritePath {
     this.#parts = parts;
   }
 
-  /** The write runs to its end here whether or not its client stays. */
   async write(call: Message, rule: WriteRule, session: Session): Promise<Response> {
-    const { writeChanges, openWrites, guard, eventLog, observer, log, warnings } = this.#parts;
-    const { identity, client } = session;
-    if (rule === UNKNOWN_WRITE) {
-      this.unknownMethods++;
-      const fields = { method: call.name, client: client.peer };
-      warnings.warn(
-        'unknown method',
-        fields,
-        'An unknown method may be a write: flushed everything',
-      );
-    }
+    const { defaultCatalog, quarantineMs, leases, locks } = this.#parts;
+    if (rule === UNKNOWN_WRITE) this.#noteUnknownMethod(call, session);
     const args = new Struct(call.body);
-    const changes = writeChanges.of(rule, args);
-    const subject = rule.guard && writeChanges.subjectOf(rule, args);
-    const open = await openWrites.begin(changes);
-    let sent = false;
-    let outcomeKnown = true;
+    const write = { rule, args, session, changes: changesOfWrite(rule, args, defaultCatalog) };
+    const lease = await leases.begin(write.changes);
+    let leaseGoesOn = false;
     try {
-      const write = { rule, args, subject, changes, user: identity.user };
-      const verdict = await guard.check(write, (read) => session.send(read, 'read'));
-      if ('refused' in verdict) {
-        const { object, message, resultField } = verdict.refused;
-        const fields = {
-          method: call.name,
-          object,
-          user: identity.user,
-          client: client.peer,
-          reason: message,
-        };
-        log.warn(fields, 'Refused a write that would have undone a change made elsewhere');
-        return { outcome: 'refused', reply: metaException(resultField, message) };
+      const response = await this.#guardAndSend(call, write, session);
+      const { reply, close } = response;
+      if (close?.reason === 'unknown_outcome') {
+        leaseGoesOn = true;
+        await leases.extend(lease, 'quarantine', quarantineMs);
+      } else if (reply && isSuccess(reply)) {
+        if (rule.effect === 'lock') leaseGoesOn = await locks.afterRequest(args, reply, lease);
+        if (rule.locks) await locks.afterCall(rule.locks, args, reply, session);
       }
-
-      const logsEvent = rule.effect === 'table' || rule.guard?.object === 'table';
-      const eventIsDue = logsEvent ? eventLog?.expectEvent() : undefined;
-      const mayBeSilent = rule === UNKNOWN_WRITE && call.type === MessageType.ONEWAY;
-      sent = true;
-      const reply = await session.send(call, mayBeSilent ? 'once' : 'write');
-      if (isSuccess(reply)) {
-        eventIsDue?.();
-        observer?.onWrite(rule, args, changes);
-        await verdict.onSuccess();
-      }
-      return { outcome: 'write', reply };
-    } catch (error) {
-      outcomeKnown = !sent || (error instanceof UpstreamError && !error.possiblySent);
-      return outcomeKnown
-        ? unavailable(`${causeOf(error)}. The write was not sent`)
-        : failedCall(call, 'write', error);
+      return response;
     } finally {
-      if (outcomeKnown) await open.end();
-      else open.quarantine();
+      if (!leaseGoesOn) await leases.end(lease);
     }
   }
+
+  /** Relays a call that changes no object, but may grant, renew or release a lock. */
+  async relayLockCall(call: Call, rule: LockRule, session: Session): Promise<Response> {
+    const response = await session.relay(call, rule.action === 'show' ? 'read' : 'once', 'pass');
+    const { reply } = response;
+    if (reply && isSuccess(reply))
+      await this.#parts.locks.afterCall(rule, new Struct(call.body), reply, session);
+    return response;
+  }
+
+  async #guardAndSend(call: Message, write: Write, session: Session): Promise<Response> {
+    const { guard, eventLog, observer, log } = this.#parts;
+    const { rule, args, changes } = write;
+    let verdict;
+    try {
+      verdict = await guard.check(write);
+    } catch (error) {
+      if (!(error instanceof UpstreamError || error instanceof UnreadableError)) throw error;
+      return notSent(error);
+    }
+    if (verdict.kind !== 'send') {
+      const fields = {
+        method: call.name,
+        object: verdict.object,
+        user: session.identity.user,
+        client: session.client.peer,
+      };
+      if (verdict.kind === 'refuse') {
+        log.warn(
+          { ...fields, reason: verdict.message },
+          'Refused a write that would have undone a change made elsewhere',
+        );
+        return { outcome: 'refused', reply: metaException(verdict.resultField, verdict.message) };
+      }
+      log.info(fields, 'Carried new statistics over to a version that was changed elsewhere');
+    }
+
+    const logsEvent = rule.effect === 'table' || rule.guard?.object === 'table';
+    const eventIsDue = logsEvent ? eventLog?.expectEvent() : undefined;
+    // A method that we do not know may really be oneway, and never be answered.
+    const kind = rule === UNKNOWN_WRITE && call.type === MessageType.ONEWAY ? 'once' : 'write';
+    let reply;
+    try {
+      reply = await session.send(
+        verdict.kind === 'send' ? call : { name: call.name, body: verdict.body },
+        kind,
+      );
+    } catch (error) {
+      return error instanceof UpstreamError && !error.possiblySent
+        ? notSent(error)
+        : failedCall(call, kind, error);
+    }
+    if (isSuccess(reply)) {
+      eventIsDue?.();
+      observer?.onWrite(rule, args, changes);
+    }
+    return { outcome: 'write', reply };
+  }
+
+  #noteUnknownMethod({ name }: Call, { client }: Session): void {
+    this.unknownMethods++;
+    const message = 'An unknown method may be a write: flushed everything';
+    this.#parts.warnings.warn('unknown method', { method: name, client: client.peer }, message);
+  }
+}
+
+function notSent({ message }: Error): Response {
+  return unavailable(`${message}. The write was not sent`);
 }

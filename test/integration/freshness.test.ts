@@ -150,7 +150,7 @@ describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (vers
       console.log(
         `Hive ${version}, ${freshness}: ${stale} stale of ${history.reads} reads, ${hits} hits, ${history.writes} writes`,
       );
-      expect(hits).toBeGreaterThan(100);
+      expect(hits > 100).toBe(freshness !== 'strict' || version !== '2.3');
       expect(stale === 0).toBe(freshness === 'strict');
     },
   );
@@ -186,6 +186,18 @@ describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (vers
   test('check says whether the log is usable, and how to be let in', async () => {
     expect(await check(hms, '--set', 'hive.metastore.username=hms-cache')).toMatch(
       /ok +The metastore's event log is usable/,
+    );
+    const strict = check(
+      hms,
+      '--set',
+      'hive.metastore.username=hms-cache',
+      '--set',
+      'cache.freshness=strict',
+    );
+    expect(await strict.catch(({ stdout }) => stdout)).toMatch(
+      version === '2.3'
+        ? /failed .*not exact.*Hive 2\.3.*strict caches nothing/
+        : /ok +The event log is exact/,
     );
     const stranger = await check(hms, '--set', 'hive.metastore.username=stranger');
     expect(stranger).toMatch(

@@ -20,7 +20,12 @@ interface Claim {
   optional?: boolean;
 }
 
-const OBJECTS = { table: 'Table', partition: 'Partition', database: 'Database' };
+const OBJECTS = {
+  table: 'Table',
+  partition: 'Partition',
+  database: 'Database',
+  function: 'Function',
+};
 const TEXTS = 'list,string';
 
 function targetClaims({ within, catalog, database, table, values = [], names }: Target): Claim[] {
@@ -54,8 +59,17 @@ function claimsOf(rule: Rule): Claim[] {
       ...claim('args', rule.adds, 'Partition'),
       ...claim('args', guard?.sends, guard ? OBJECTS[guard.object] : ''),
       ...claim('args', guard?.oldValues, TEXTS, /val/i),
+      ...claim('args', guard?.cascade, '', /cascade|environment/i),
+      ...claim('args', guard?.sharedColumns, 'list,FieldSchema'),
+      ...claim('args', rule.transactions, 'long', /txn/i),
       ...claim('result', guard?.refusal, 'MetaException'),
     ];
+  }
+  if (rule.kind === 'lock') {
+    const { lock, transactions, firstTransaction, lastTransaction } = rule;
+    return [lock, transactions, firstTransaction, lastTransaction].flatMap((path) =>
+      claim('args', path, 'long'),
+    );
   }
   if (rule.kind !== 'read') return [];
   const own = (id: number | undefined) => (id === undefined ? id : `${rule.target?.within}.${id}`);
@@ -98,6 +112,24 @@ function mistakes(service: Service, method: string, rule: Rule) {
   });
 }
 
+/** Every path at which a struct holds a whole object, or a part that can stand for one. */
+function objectsIn(service: Service, type: FieldType, path = ''): string[] {
+  if (Array.isArray(type))
+    return type.slice(1).flatMap((inner) => objectsIn(service, inner, `${path}[]`));
+  if ([...Object.values(OBJECTS), 'StorageDescriptor', 'PartitionWithoutSD'].includes(type))
+    return [path.slice(1)];
+  return (service[type] ?? []).flatMap((field) =>
+    objectsIn(service, field.type, `${path}.${field.id}`),
+  );
+}
+
+/** The objects that a read may serve unchecked, and that the guard would not see. */
+function unseenObjects(service: Service, method: string, rule: Rule) {
+  if (rule.kind !== 'read' || rule.showsUnguarded) return [];
+  const paths = objectsIn(service, `${method}_result`).filter((path) => path !== rule.shows?.at);
+  return paths.map((path) => `${method} ${path}`);
+}
+
 const services = {} as Record<HiveVersion, Service>;
 
 beforeAll(async () => {
@@ -128,6 +160,22 @@ describe.each(HIVE_VERSIONS)('against the jars of Hive %s', (version) => {
     ).toEqual([]);
   });
 
+  test('the guard sees every whole object in a cached reply, and checks every write that sends one back', () => {
+    const service = services[version];
+    const methods = methodsOf(service);
+    expect(
+      methods.flatMap((method) => unseenObjects(service, method, METHODS.get(method)!)),
+    ).toEqual([]);
+    const unguarded = methods.filter((method) => {
+      const rule = METHODS.get(method)!;
+      const sendsBack =
+        /^(alter|rename)_/.test(method) && objectsIn(service, `${method}_args`).length > 0;
+      return sendsBack && !(rule.kind === 'write' && rule.guard?.sends);
+    });
+    // No read of an index is cached.
+    expect(unguarded).toEqual(version === '2.3' ? ['alter_index'] : []);
+  });
+
   test('no catalog field, and no write id list of a cached read, is overlooked', () => {
     const service = services[version];
     const overlooked = methodsOf(service).flatMap((method) => {
@@ -150,6 +198,11 @@ describe.each(HIVE_VERSIONS)('against the jars of Hive %s', (version) => {
     });
     expect(overlooked).toEqual([]);
   });
+});
+
+test('a cached reply of partition specs is noticed', () => {
+  const rule = { ...METHODS.get('get_partitions_pspec')!, showsUnguarded: false };
+  expect(unseenObjects(services['2.3'], 'get_partitions_pspec', rule)).toHaveLength(3);
 });
 
 test('a wrong path is noticed', () => {

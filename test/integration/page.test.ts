@@ -1,5 +1,6 @@
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { following } from '../support/following.js';
 import * as hive from '../support/hive.js';
 import { scenario } from '../support/scenario.js';
 import { launchChromium } from '../systems/browser.js';
@@ -102,6 +103,12 @@ test('names from clients stay text, in the tables and in the workload report', a
   await shows('#advice', 'With 7 workers');
   await shows('#advice', `"db"."${name}" EXECUTE optimize`);
   expect(await page.locator('img, b').count()).toBe(0);
+});
+
+test('it says why strict is not in force', async () => {
+  const { shows } = await open((await following('strict', { version: '3.0' })).admin.url);
+  await shows('#tiles', /bypass.*set to strict.*log not exact/);
+  await shows('#freshness-note', /not Hive 3\.1 to 4\.2.*every read to the metastore/);
 });
 
 test('it follows the light and dark schemes, and fits a phone', async () => {

@@ -78,7 +78,6 @@ describe.each(matrix('4.2'))('Hive %s', (version) => {
   test.each([
     ['comment', "COMMENT ON TABLE $t IS 'noted'"],
     ['column', 'ALTER TABLE $t ADD COLUMNS (mine int)'],
-    ['insert', 'INSERT INTO $t (id) VALUES (2)'],
   ])(
     "Spark's %s built on a stale read is refused, and succeeds when run again",
     async (name, statement) => {
@@ -98,11 +97,45 @@ describe.each(matrix('4.2'))('Hive %s', (version) => {
         name === 'column' ? ['id', 'added', 'mine'] : ['id', 'added'],
       );
       expect(held[9].get('comment')).toBe(name === 'comment' ? 'noted' : undefined);
-      // Spark leaves the files of the refused one in place, so the row is there twice.
-      if (name === 'insert')
-        expect(await outside.sql(`SELECT id FROM ${table}`)).toEqual([[2], [2]]);
     },
   );
+
+  test.each([
+    ['text', 'USING hive'],
+    ['orc', 'STORED AS ORC'],
+    ['parquet', 'USING parquet'],
+    ['partitioned', 'USING hive PARTITIONED BY (k)'],
+  ])(
+    "Spark's INSERT into a %s table after an outside ADD COLUMN succeeds, with the column and one new row there",
+    async (name, clause) => {
+      const table = `junk.carried_${name}`;
+      await proxied.sql(`CREATE TABLE ${table} (id int, k string) ${clause}`);
+      await proxied.sql(`INSERT INTO ${table} VALUES (1, 'a')`);
+      await proxied.sql(`DESCRIBE ${table}`);
+      await outside.sql(`ALTER TABLE ${table} ADD COLUMNS (added int)`);
+      const carried = await blind.admin.metric('carried_over_writes_total');
+      await proxied.sql(`INSERT INTO ${table} (id, k) VALUES (3, 'a')`);
+      await outside.sql(`REFRESH TABLE ${table}`);
+      expect(await outside.sql(`SELECT id, added FROM ${table} ORDER BY 1`)).toEqual([
+        [1, null],
+        [3, null],
+      ]);
+      // In the other cases Spark does not send the table back.
+      expect((await blind.admin.metric('carried_over_writes_total')) - carried).toBe(
+        name === 'text' ? 1 : 0,
+      );
+    },
+  );
+
+  test("Spark's INSERT after a change that may affect its files is refused, and leaves them in place", async () => {
+    await proxied.sql('CREATE TABLE junk.refused (id int) USING hive');
+    await proxied.sql('DESCRIBE junk.refused');
+    await outside.sql("ALTER TABLE junk.refused SET TBLPROPERTIES ('unknown' = 'x')");
+    await expect(proxied.sql('INSERT INTO junk.refused VALUES (3)')).rejects.toThrow(
+      'its parameter "unknown" changed',
+    );
+    expect(await outside.sql('SELECT id FROM junk.refused')).toEqual([[3]]);
+  });
 
   test.each([
     ['plain', ''],

@@ -1,4 +1,8 @@
+import { existsSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Client } from '../support/client.js';
+import type { Fields } from '../support/codec.js';
+import * as hive from '../support/hive.js';
 import { matrix } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { Metastore } from '../systems/metastore.js';
@@ -44,10 +48,11 @@ const SCRIPT = [
 
 describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
   let hms: Metastore, proxy: Proxy, blind: Proxy, refreshing: Proxy, trino: Trino;
-  let unloggedHms: Metastore, unlogged: Proxy;
+  let server: Client, unloggedHms: Metastore, unlogged: Proxy;
 
   beforeAll(async () => {
     hms = await startMetastore({ version });
+    server = await Client.connect(hms.port);
     proxy = await startProxy(hms.uri);
     // These two follow no events: one never learns of direct changes, and one on nearly every hit.
     blind = await startProxy(hms.uri, {
@@ -72,6 +77,7 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
       direct: hiveCatalog(hms.uri),
       proxied: hiveCatalog(proxy.uri),
       blind: hiveCatalog(blind.uri),
+      deleting: hiveCatalog(blind.uri, { 'hive.metastore.thrift.delete-files-on-drop': 'true' }),
       refreshing: hiveCatalog(refreshing.uri),
       ice_direct: icebergCatalog(hms.uri),
       ice_blind: icebergCatalog(blind.uri),
@@ -156,13 +162,6 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
       "SELECT count(*) FROM direct.information_schema.columns WHERE table_schema = 'junk' AND table_name = 'stale_column'",
       [[3]],
     ],
-    [
-      'insert',
-      'INSERT INTO $t (id) VALUES (2)',
-      // Trino takes back the files of the refused one, so the row is there once.
-      'SELECT id FROM direct.junk.stale_insert ORDER BY 1',
-      [[1], [2]],
-    ],
   ])(
     'a %s built on a stale read is refused, and succeeds when run again',
     async (name, statement, check, expected) => {
@@ -178,6 +177,71 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
       expect(await trino.sql(check)).toEqual(expected);
     },
   );
+
+  /** The blind proxy has served the table, with one row, and then it changes elsewhere. */
+  async function staleTable(
+    name: string,
+    change: (table: Fields) => Promise<unknown>,
+    catalog = 'blind',
+  ) {
+    await trino.sql(
+      `CREATE TABLE ${catalog}.junk.${name} AS SELECT varchar 'Paris' AS city, varchar 'Rue Cler' AS street`,
+    );
+    await columns(`${catalog}.junk.${name}`);
+    await change((await server.ok(hive.getTable(`junk.${name}`)))[1]);
+    return {
+      insert: () =>
+        trino.sql(`INSERT INTO ${catalog}.junk.${name} (street, city) VALUES ('Main St', 'Lyon')`),
+      cities: async () =>
+        (await trino.sql(`SELECT city FROM direct.junk.${name} ORDER BY 1`)).flat(),
+    };
+  }
+  const alter = (table: Fields) => server.ok(hive.alterTable(`junk.${table[1]}`, table));
+
+  test('an INSERT after an outside ADD COLUMN succeeds, with the column and one new row there', async () => {
+    const { insert, cities } = await staleTable('carried', () =>
+      trino.sql('ALTER TABLE direct.junk.carried ADD COLUMN added int'),
+    );
+    await insert();
+    expect([await columns('direct.junk.carried'), await cities()]).toEqual([
+      ['city', 'street', 'added'],
+      ['Lyon', 'Paris'],
+    ]);
+    expect((await trino.sql('SHOW STATS FOR direct.junk.carried')).at(-1)![4]).toBe(2);
+    expect(await blind.admin.metric('carried_over_writes_total')).toBe(1);
+  });
+
+  test('an INSERT after the columns were reordered is refused, takes its files back, and can be run again', async () => {
+    const { insert, cities } = await staleTable('reordered', (table) =>
+      alter({ ...table, 7: { ...table[7], 1: table[7][1].toReversed() } }),
+    );
+    const before = await cities();
+    await expect(insert()).rejects.toThrow('its order of columns changed');
+    expect([await columns('direct.junk.reordered'), await cities()]).toEqual([
+      ['street', 'city'],
+      before,
+    ]);
+    await insert();
+    expect(await cities()).toEqual(['Lyon', ...before]);
+  });
+
+  test('with delete-files-on-drop, a table that was made external elsewhere keeps its files', async () => {
+    let folder = '';
+    await staleTable(
+      'external',
+      (table) => {
+        folder = table[7][2].replace('file:', '');
+        return alter({ ...hive.withParameter(table, 'EXTERNAL', 'TRUE'), 12: 'EXTERNAL_TABLE' });
+      },
+      'deleting',
+    );
+    const drop = () => trino.sql('DROP TABLE deleting.junk.external');
+    // Hive 4 has made it external from the start.
+    if (version !== '4.2')
+      await expect(drop()).rejects.toThrow(/refused to drop table junk\.external.*table type/);
+    await drop();
+    expect(existsSync(folder)).toBe(version !== '4.2');
+  });
 
   test('no column is lost when the stale read sets off a refresh that finishes before the write', async () => {
     const changed = () => refreshing.admin.metric('refreshes_changed_total{cache="table"}');

@@ -1,5 +1,5 @@
 import type { Request } from './client.js';
-import { i16, structs, textMap, Typed } from './codec.js';
+import { decode, encode, i16, structs, textMap, Typed } from './codec.js';
 import type { Fields } from './codec.js';
 
 /* Hive's structs and calls, for scripted and real metastores alike. A name is `schema.table`. */
@@ -142,7 +142,7 @@ export function setStatistics(name: string, columns: Fields[], partitionName?: s
 }
 
 export const columnsOf = (object: Fields): string[] =>
-  (object[7][1] ?? object[6][1]).map((each) => each[1]);
+  decode(encode(object[7][1] ? object[7] : object[6]))[1].map((each) => each[1]);
 export const withParameter = (object: Fields, key: string, value: string): Fields => {
   const id = object[9] instanceof Map ? 9 : 7;
   return { ...object, [id]: new Map([...object[id], [key, value]]) };

@@ -26,6 +26,8 @@ export class ScriptedCatalog {
   readonly events: Fields[] = [];
   eventId = 0;
   listener = '';
+  version = '4.2.0';
+  readonly functions = new Map<string, Fields>();
 
   put(name: string, shape: hive.Shape = {}, partitions: string[][] = []) {
     const table = hive.table(name, shape);
@@ -110,6 +112,7 @@ export class ScriptedCatalog {
   readonly #methods: Record<string, [notFoundField: number, run: (args: Fields) => any]> = {
     set_ugi: [0, (args) => args[2]],
     getStatus: [0, () => 2],
+    getVersion: [0, () => this.version],
     setMetaConf: [0, () => undefined],
     lock: [0, () => ({ 1: 1n, 2: 1 })],
     unlock: [0, () => undefined],
@@ -125,6 +128,8 @@ export class ScriptedCatalog {
     get_all_databases: [0, () => [...this.databases.keys()].sort()],
     get_database: [1, (args) => found(this.databases.get(clean(args[1])), args[1])],
     alter_database: [2, (args) => void this.databases.set(clean(args[1]), args[2])],
+    get_function: [2, (args) => found(this.functions.get(args[2]), args[2])],
+    get_all_functions: [0, () => ({ 1: structs([...this.functions.values()]) })],
     get_all_tables: [0, (args) => this.#listing(args[1])],
     get_tables_by_type: [0, (args) => this.#listing(args[1])],
     get_table: [2, (args) => this.#held(args[1], args[2]).table],

@@ -39,7 +39,7 @@ export function deferred<Value = void>() {
   return { promise, resolve };
 }
 
-const HOUSEKEEPING = /^(set_ugi|getStatus|get_(current|next)_notification.*)$/;
+const HOUSEKEEPING = /^(set_ugi|getStatus|getVersion|get_(current|next)_notification.*)$/;
 
 /** A Thrift server whose every call can be held, failed or replaced. */
 export class ScriptedMetastore extends ScriptedCatalog {
@@ -80,7 +80,7 @@ export class ScriptedMetastore extends ScriptedCatalog {
     this.#once.set(method, [...(this.#once.get(method) ?? []), script]);
   }
 
-  /** Holds the next call of the method: after it has taken effect, or with `early`, before. */
+  /** ScopeSet the next call of the method: after it has taken effect, or with `early`, before. */
   gate(method: string, { early = false } = {}) {
     const [arrived, opened, ran] = [deferred<Received>(), deferred(), deferred()];
     this.once(method, async (call, run) => {

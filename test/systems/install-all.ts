@@ -1,8 +1,15 @@
-import { HIVE_VERSIONS, installConda, installHive, installHiveSchemas } from './install.js';
+import {
+  HIVE_VERSIONS,
+  installConda,
+  installHive,
+  installHiveSchemas,
+  installIceberg,
+} from './install.js';
 
 /** Before any test, so that a download counts against no test's time. */
 export async function setup() {
   for (const name of ['jdk21', 'trino', 'python', 'tools'] as const) await installConda(name);
   for (const version of HIVE_VERSIONS) await installHive(version);
   await installHiveSchemas();
+  await installIceberg();
 }

@@ -12,6 +12,7 @@ const pom = join(import.meta.dirname, 'hive', 'pom.xml');
 
 const CONDA_PACKAGES = {
   jdk21: ['openjdk=21'],
+  node22: ['nodejs=22'],
   trino: ['trino-server=434'],
   python: ['python=3.13', 'pyspark=4.1.2', 'pyiceberg=0.11.1', 'pyarrow', 'thrift'],
   tools: ['valkey-server', 'thrift-compiler=0.22', 'kubernetes-helm', 'docker-compose'],
@@ -76,6 +77,14 @@ export function installHiveSchemas() {
     await run('tar', ['-xzf', archive, '-C', into, '--strip-components=4', scripts]);
     rmSync(archive);
   });
+}
+
+/** Iceberg's Java library in one jar, which its makers build for Spark. */
+export function installIceberg() {
+  const artifact = 'org.apache.iceberg:iceberg-spark-runtime-4.0_2.13:1.10.0';
+  return installOnce('iceberg', artifact, (into) =>
+    maven('-P', '2.3', 'dependency:copy', `-Dartifact=${artifact}`, `-DoutputDirectory=${into}`),
+  );
 }
 
 /** The releases that a test runs against: its slice by default, and all with MATRIX=full. */

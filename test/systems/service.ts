@@ -1,4 +1,5 @@
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
+import { installIceberg } from './install.js';
 import type { HiveVersion } from './install.js';
 import { hiveClassPath, testJava } from './metastore.js';
 import { run } from './process.js';
@@ -14,10 +15,19 @@ export interface Field {
 /** Structs by name, with `METHOD_args` and `METHOD_result` for each method. */
 export type Service = Partial<Record<string, Field[]>>;
 
-export async function runJava(version: HiveVersion, source: string, ...args: string[]) {
+async function runSource(classPath: string, source: string, args: string[]) {
   const path = join(import.meta.dirname, 'hive', source);
-  const options = ['-XX:TieredStopAtLevel=1', '-cp', await hiveClassPath(version)];
-  return run(await testJava(), [...options, path, ...args]);
+  return run(await testJava(), ['-XX:TieredStopAtLevel=1', '-cp', classPath, path, ...args]);
+}
+
+export async function runJava(version: HiveVersion, source: string, ...args: string[]) {
+  return runSource(await hiveClassPath(version), source, args);
+}
+
+/** With Iceberg's library, on Hive 2.3's client. */
+export async function runWithIceberg(source: string, ...args: string[]) {
+  const jars = [join(await installIceberg(), '*'), await hiveClassPath('2.3')];
+  return runSource(jars.join(delimiter), source, args);
 }
 
 /** The Thrift service, as that release's own jars have it. */

@@ -1,11 +1,14 @@
 import { join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
+import { LEASE_KINDS } from '../../src/changes/lease-kinds.js';
+import { EXACTNESS } from '../../src/changes/log-state.js';
+import { SETTING_GROUPS } from '../../src/config/settings.js';
+import type { Setting } from '../../src/config/settings.js';
 import { METHOD_ROWS } from '../../src/hive/methods/index.js';
 import { CACHE_NAMES } from '../../src/hive/rules.js';
 import type { Rule } from '../../src/hive/rules.js';
-import { SETTING_GROUPS } from '../../src/config/settings.js';
-import type { Setting } from '../../src/config/settings.js';
 import { CALL_DURATION, METRICS } from '../../src/metrics/definitions.js';
+import { BYPASS_REASONS } from '../../src/read/decision.js';
 import { CLOSE_REASONS } from '../../src/transport/response.js';
 
 const code = (names: readonly string[]) => names.map((name) => `\`${name}\``).join(', ');
@@ -77,8 +80,19 @@ ${table(
     '`kind`',
     '`read`, `refresh`, `poll` (of the event log), `write`; `once`, any other call that is never sent twice.',
   ],
-  ['`reason`', `${code(CLOSE_REASONS)}.`],
+  ['`kind` of a lease', `${code(LEASE_KINDS)}.`],
+  [
+    '`state` of exactness',
+    `${code(EXACTNESS)}. [Freshness](freshness.md#the-exact-log) explains them.`,
+  ],
+  ['`reason` for closing a client', `${code(CLOSE_REASONS)}.`],
 )}
+
+## Why a read bypasses the cache
+
+These are the values of \`reason\` in \`hms_cache_bypassed_reads_total\`, and in the log at level \`debug\`.
+
+${table(['Reason', 'Meaning'], ...Object.entries(BYPASS_REASONS).map(([reason, meaning]) => [code([reason]), meaning]))}
 `;
 
 const methods = (chosen: (rule: Rule) => boolean) =>
@@ -101,13 +115,19 @@ Stored item by item: ${methods((rule) => rule.kind === 'read' && !!rule.batch)}.
 
 Not cached with \`cache.freshness=strict\`: ${methods((rule) => rule.kind === 'read' && !!rule.unlogged)}, and table or partition reads that ask for column statistics.
 
+Cached only with \`cache.freshness=strict\`: ${methods((rule) => rule.kind === 'read' && !!rule.showsUnguarded)}.
+
 ## Writes
 
 [Guarantees](guarantees.md#what-a-change-drops) says what each kind of change drops.
 
 ${table(['Effect', 'Methods'], ...effects.map((effect) => [code([effect]), methods((rule) => rule.kind === 'write' && rule.effect === effect)]))}
 
-Checked against undoing an outside change: ${methods((rule) => rule.kind === 'write' && !!rule.guard)}.
+Checked by the guard: ${methods((rule) => rule.kind === 'write' && !!rule.guard)}.
+
+## Locks
+
+These grant, renew or end the lease of a lock: ${methods((rule) => rule.kind === 'lock' || (rule.kind === 'write' && (rule.effect === 'lock' || !!rule.locks)))}.
 
 ## Relayed without caching
 

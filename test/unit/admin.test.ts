@@ -123,7 +123,9 @@ test('every JSON route answers as /openapi.json says', async () => {
     '/openapi.json',
     '/readyz',
     '/v1/advice',
+    '/v1/end_lease',
     '/v1/flush_metadata_cache',
+    '/v1/leases',
     '/v1/stats',
     '/v1/status',
     '/v1/table',
@@ -148,7 +150,14 @@ test('every JSON route answers as /openapi.json says', async () => {
 
 describe('access', () => {
   const OPEN = ['/metrics', '/healthz', '/readyz', '/', '/static/admin/page/main.js'];
-  const GUARDED = ['/v1/stats', '/v1/status', '/v1/tables', '/v1/advice', '/openapi.json'];
+  const GUARDED = [
+    '/v1/stats',
+    '/v1/status',
+    '/v1/tables',
+    '/v1/advice',
+    '/v1/leases',
+    '/openapi.json',
+  ];
 
   test('a token guards all but the metrics, the health routes and the page, and is never shown', async () => {
     const { admin, logs } = await scenario({ 'admin.token': 's3cret' });

@@ -73,7 +73,7 @@ describe('TTL and refresh', () => {
   );
 
   test('a refresh that says "not found" replaces the entry, and drops what shows the table', async () => {
-    const { hms, clock, call, cached, refreshed } = await scenario();
+    const { hms, clock, call, cached, refreshed } = await scenario({ 'cache.missing-ttl': '10s' });
     const table = hive.getTable('db.p');
     await call(table);
     clock.advance(6 * MINUTE);
@@ -186,11 +186,12 @@ describe('what is cached', () => {
   ];
 
   test.each([
-    [{}, 10 * SECOND - 1, [true, true, true, true]],
+    [{}, 10 * SECOND - 1, [false, true, true, true]],
+    [{ 'cache.missing-ttl': '20s' }, 20 * SECOND - 1, [true, true, true, true]],
     [{}, 10 * SECOND, [false, false, false, false]],
     [{ 'hive.metastore-cache-ttl': '2s' }, 2 * SECOND, [false, false, false, false]],
     [{ 'hive.metastore-cache.cache-missing': 'false' }, 0, [false, false, false, false]],
-    [{ 'hive.metastore-cache.cache-missing-partitions': 'false' }, 0, [true, true, false, false]],
+    [{ 'hive.metastore-cache.cache-missing-partitions': 'false' }, 0, [false, true, false, false]],
   ])('"not found" with %j after %i ms', async (settings, age, expected) => {
     const { clock, cached } = await scenario(settings);
     await cached(...MISSING);

@@ -1,11 +1,12 @@
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { Cache } from '../../src/cache/cache.js';
-import { Holds } from '../../src/cache/holds.js';
 import { unpack } from '../../src/cache/packing.js';
+import { ScopeSet } from '../../src/cache/scope-set.js';
 import { Store } from '../../src/cache/store.js';
 import { Region } from '../../src/cache/types.js';
 import type { Loaded, Query, Scope } from '../../src/cache/types.js';
+import { Ledger } from '../../src/write/guard/ledger.js';
 import { FakeClock } from '../support/fake-clock.js';
 
 const LIFETIMES = { ttl: 100, refresh: 50, missingTtl: 20, serveStaleFor: 0 };
@@ -66,7 +67,9 @@ function check(holds: boolean, promise: string) {
 class Model {
   readonly clock = new FakeClock();
   readonly region = Object.assign(new Region(), { lifetimes: LIFETIMES });
+  readonly ledger = new Ledger(this.clock);
   readonly cache = new Cache<Fact[] | 'error'>({
+    suspects: this.ledger,
     clock: this.clock,
     maxBytes: MAX_BYTES,
     maxEntries: 7,
@@ -117,7 +120,8 @@ class Model {
     const query: Query<Fact[] | 'error'> = {
       keys: asked.map((item) => ({ path: ['db', name], item, variant: user })),
       region: this.region,
-      rememberAs: 'fact',
+      tracking: { label: 'fact', logged: false },
+      checksMissing: false,
       load: (wanted) =>
         this.load(
           wanted.map((index) => name + asked[index]),
@@ -127,7 +131,7 @@ class Model {
     };
     let facts: Fact[] | 'error';
     try {
-      const result = this.cache.read(query, begunAt);
+      const result = this.cache.read(query, begunAt, false)!;
       const settled = result instanceof Promise ? await result : result;
       facts =
         'answer' in settled
@@ -173,7 +177,7 @@ class Model {
       'a flush counts what it drops',
     );
     this.clock.advance(70_000);
-    check(cache.bytes === 0 && cache.historyBytes === 0 && region.bytes === 0, 'the bytes add up');
+    check(cache.bytes === 0 && this.ledger.bytes === 0 && region.bytes === 0, 'the bytes add up');
   }
 }
 
@@ -217,7 +221,7 @@ test.each([
   ['a write does not invalidate', withoutInvalidationOnWrite, /sees the writes/],
   [
     'a write does not hold its scope',
-    () => vi.spyOn(Holds.prototype, 'covers').mockReturnValue(false),
+    () => vi.spyOn(ScopeSet.prototype, 'covers').mockReturnValue(false),
     /sees the writes/,
   ],
   [

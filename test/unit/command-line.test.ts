@@ -114,6 +114,17 @@ describe('against a running proxy', () => {
     );
   });
 
+  test('leases lists and ends them', async () => {
+    const { admin, ok } = await scenario();
+    const leases = (...args: string[]) => hmsCache(['leases', '--url', admin.url, ...args]);
+    await ok(['lock', { 1: { 1: [{ 1: 3, 3: 'db', 4: 't\x1b[2J' }] } }]);
+    const { out } = await leases();
+    expect(out).toMatch(/^\S+ +lock 1, 0 s old, 5 min left: "table db\.t\\u001b\[2j"\n$/);
+    expect((await leases('--end', out.split(' ')[0])).out).toBe(`Ended ${out}`);
+    expect((await leases()).out).toBe('No leases\n');
+    expect(await leases('--end', 'x')).toEqual(oneLine('no lease "x"'));
+  });
+
   test('stats --watch shows new figures', async () => {
     const { admin, ok } = await scenario();
     const watcher = spawn(process.execPath, [

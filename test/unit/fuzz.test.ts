@@ -19,7 +19,9 @@ import { encodeMessage } from '../../src/wire/message-writer.js';
 import { WireError } from '../../src/wire/protocol.js';
 import type { Message } from '../../src/wire/protocol.js';
 import { Struct } from '../../src/wire/struct.js';
-import { WriteChanges } from '../../src/write/write-changes.js';
+import { describeDifference, differences } from '../../src/write/guard/differences.js';
+import { versionOf } from '../../src/write/guard/version.js';
+import { changesOfWrite } from '../../src/write/write-changes.js';
 import { encode } from '../support/codec.js';
 
 const RUNS = {
@@ -127,7 +129,7 @@ test('any method copes with any arguments and any reply', async () => {
       const [body, reply] = [encode(args), { type: 2, body: encode(replied) }];
       for (const [name, rule] of rows) {
         if (rule.kind === 'write') {
-          const changes = new WriteChanges('hive').of(rule, new Struct(body));
+          const changes = changesOfWrite(rule, new Struct(body), 'hive');
           if (!decodeReplicaMessage(encodeReplicaMessage({ type: 'flush', replica: 'r', changes })))
             return false;
         } else if (rule.kind === 'read') {
@@ -140,6 +142,27 @@ test('any method copes with any arguments and any reply', async () => {
       return true;
     }),
     { ...RUNS, numRuns: RUNS.numRuns / 4 },
+  );
+});
+
+test('the guard copes with any three objects, and never objects to one that equals the current one', () => {
+  const object = fc
+    .tuple(struct, struct)
+    .map(([fields, storage]) => new Struct(encode({ ...fields, 7: storage, 9: fields[1] })));
+  fc.assert(
+    fc.property(
+      fc.constantFrom('table', 'partition'),
+      object,
+      object,
+      object,
+      (kind, ...objects) => {
+        const [served, current, sent] = objects.map((each) => versionOf(kind, each));
+        expect(differences(served, current, sent).map(describeDifference)).not.toContain(undefined);
+        expect(differences(served, current, current).filter(({ putBack }) => putBack)).toEqual([]);
+        expect(differences(served, current, served).filter(({ putBack }) => !putBack)).toEqual([]);
+      },
+    ),
+    RUNS,
   );
 });
 

@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { Cache } from '../../src/cache/cache.js';
+import { GROUP_BYTES } from '../../src/cache/eviction.js';
 import { Region } from '../../src/cache/types.js';
-import { GROUP_BYTES } from '../../src/cache/use-order.js';
+import { Ledger } from '../../src/write/guard/ledger.js';
 import { encode } from '../support/codec.js';
 import { FakeClock, MINUTE, SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
@@ -13,7 +14,14 @@ const partitionBytes = (item: string) =>
 
 function cacheOf(maxBytes: number, bytesOf = partitionBytes, maxEntries = Infinity) {
   const clock = new FakeClock();
-  const cache = new Cache<undefined>({ clock, maxBytes, maxEntries, maxRefreshes: 1 });
+  const ledger = new Ledger(clock);
+  const cache = new Cache<undefined>({
+    clock,
+    suspects: ledger,
+    maxBytes,
+    maxEntries,
+    maxRefreshes: 1,
+  });
   const region = Object.assign(new Region(), {
     lifetimes: { ttl: 60 * MINUTE, refresh: 0, missingTtl: 0, serveStaleFor: 0 },
   });
@@ -27,9 +35,12 @@ function cacheOf(maxBytes: number, bytesOf = partitionBytes, maxEntries = Infini
       wanted.map((index) => ({ bytes: bytesOf(keys[index].item), state: 'found' as const }));
     const load = (wanted: readonly number[]) =>
       Promise.resolve({ answer: undefined, items: items(wanted) });
-    return (await cache.read({ keys, region, rememberAs: '', load }, clock.now())).outcome;
+    const tracking = { label: '', logged: false };
+    return (
+      await cache.read({ keys, region, tracking, checksMissing: false, load }, clock.now(), false)!
+    ).outcome;
   };
-  return { cache, clock, region, read };
+  return { cache, ledger, clock, region, read };
 }
 
 test("the columns and formats of a table's partitions are counted once", async () => {
@@ -52,19 +63,20 @@ test('a scan of ten times the limit stays within it, and leaves a hot table cach
 });
 
 test('when all is read twice, no served value is forgotten early and memory stays bounded', async () => {
-  const { cache, clock, region, read } = cacheOf(400_000);
+  const { cache, ledger, clock, region, read } = cacheOf(400_000);
+  const retire = vi.spyOn(ledger, 'retire');
   const tables = Array.from({ length: 100 }, (_, index) => `t${index}`);
   for (const table of tables) {
     await read(table);
     await read(table);
-    expect(cache.bytes + cache.historyBytes).toBeLessThanOrEqual(400_000 * 1.25 + 1000);
+    expect(cache.bytes + ledger.bytes).toBeLessThanOrEqual(400_000 * 1.25 + 1000);
   }
   cache.invalidate([{ path: [] }]);
   await cache.swept();
-  expect(tables.flatMap((table) => cache.servedBefore([table]))).toHaveLength(region.hits);
+  expect(retire).toHaveBeenCalledTimes(region.hits);
 
   clock.advance(70 * SECOND);
-  expect([cache.bytes, cache.historyBytes]).toEqual([0, 0]);
+  expect([cache.bytes, ledger.bytes]).toEqual([0, 0]);
   expect([await read('new'), await read('new')]).toEqual(['miss', 'hit']);
 });
 
@@ -94,22 +106,21 @@ test('a hit puts a table last in line for eviction', async () => {
   expect(['a', 'b', 'c'].map((table) => [...cache.stampsAt([table])].length)).toEqual([1, 0, 1]);
 });
 
-test('a large history is forgotten in turns, which no write waits for', async () => {
-  const { cache, clock, read } = cacheOf(1 << 30, (item) => Buffer.from(item));
+test('a large ledger is forgotten in turns, and what is added meanwhile stays', async () => {
+  const { cache, ledger, clock, read } = cacheOf(1 << 30, (item) => Buffer.from(item));
   clock.advance(2 * SECOND);
   for (const table of ['a', 'a', 'b', 'b']) await read(table, 20_000);
   clock.advance(59 * SECOND);
   cache.invalidate([{ path: [] }]);
   await cache.swept();
-  const whole = cache.historyBytes;
+  const whole = ledger.bytes;
   clock.advance(5 * SECOND);
-  await cache.swept();
-  expect(cache.historyBytes).toBe(whole / 2);
+  expect(ledger.bytes / whole).toBeGreaterThan(0.5);
 
-  for (const table of ['a', 'a', 'b', 'b']) await read(table, 1);
+  for (const table of ['a', 'a', 'b', 'b']) await read(table, 1, 20_000);
   cache.invalidate([{ path: [] }]);
-  await until(() => cache.historyBytes < whole / 2);
-  expect([cache.servedUnder(['a']).length, cache.servedUnder(['b']).length]).toEqual([1, 1]);
+  await until(() => ledger.bytes < 1000);
+  expect(ledger.bytes).toBeGreaterThanOrEqual((2 * whole) / 40_000);
 });
 
 test('entries that are read one by one count for more than those read together', async () => {

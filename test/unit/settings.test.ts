@@ -90,7 +90,10 @@ test('flags beat the environment, which beats the file', () => {
     'shutdown.delay': 3000,
     'admin.token': 'abc',
   });
-  expect(warnings).toEqual([expect.stringContaining('HMS_CACHE_PORT')]);
+  expect(warnings).toEqual([
+    expect.stringContaining('HMS_CACHE_PORT'),
+    expect.stringContaining('served unchecked'),
+  ]);
 });
 
 test.each([

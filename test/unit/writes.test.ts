@@ -200,7 +200,7 @@ describe('a write drops no more than it must', () => {
     [
       'a drop by expression',
       [['drop_partitions_req', { 1: { ...hive.names('db.p'), 3: { 2: [{ 1: 'x' }] } } }]],
-      [...PARTITION_A, 'b'],
+      CONTENTS,
     ],
     ['table statistics', [hive.setStatistics('db.p', [hive.columnStatistics('a')])], TABLE_OBJECT],
     ['an altered table', [hive.alterTable('db.p', hive.table('db.p', { keys: ['k'] }))], CONTENTS],
@@ -215,7 +215,8 @@ describe('a write drops no more than it must', () => {
     ['a drop that names no table', [['drop_table', { 1: 'db' }]], Object.keys(READS)],
     ['another catalog', [hive.alterTable('@other#db.p', hive.table('db.p'))], []],
     ['a shared lock', [lock(1), ['unlock', { 1: { 1: 1n } }]], []],
-    ['an exclusive lock', [lock(3)], TABLE_OBJECT],
+    ['an exclusive lock', [lock(3)], CONTENTS],
+    ['a dropped partition', [hive.dropPartition('db.p', ['a'])], [...TABLE_OBJECT, ...PARTITION_A]],
     ['the commit of another transaction', [allocate, ['commit_txn', { 1: { 1: 8n } }]], []],
     [
       'the commit of a transaction with a write id',

@@ -17,6 +17,7 @@ import EventId = ttypes.EventId
 import EventsRequest = ttypes.EventsRequest
 import Event = ttypes.Event
 import Events = ttypes.Events
+import AllLocks = ttypes.AllLocks
 
 declare class Client {
     private output: thrift.TTransport;
@@ -28,6 +29,10 @@ declare class Client {
     getStatus(): Promise<number>;
 
     getStatus(callback: (error: void, response: number)=>void): void;
+
+    getVersion(): Promise<string>;
+
+    getVersion(callback: (error: void, response: string)=>void): void;
 
     set_ugi(user: string, groups: string[]): Promise<string[]>;
 
@@ -45,6 +50,10 @@ declare class Client {
 
     get_next_notification(request: EventsRequest, callback: (error: void, response: Events)=>void): void;
 
+    get_catalogs(): Promise<void>;
+
+    get_catalogs(callback: (error: void, response: void)=>void): void;
+
     get_database(database: string): Promise<void>;
 
     get_database(database: string, callback: (error: void, response: void)=>void): void;
@@ -60,6 +69,18 @@ declare class Client {
     get_partition(database: string, table: string, values: string[]): Promise<void>;
 
     get_partition(database: string, table: string, values: string[], callback: (error: void, response: void)=>void): void;
+
+    get_partitions_by_names(database: string, table: string, names: string[]): Promise<void>;
+
+    get_partitions_by_names(database: string, table: string, names: string[], callback: (error: void, response: void)=>void): void;
+
+    get_function(database: string, name: string): Promise<void>;
+
+    get_function(database: string, name: string, callback: (error: void, response: void)=>void): void;
+
+    show_locks(request: AllLocks): Promise<void>;
+
+    show_locks(request: AllLocks, callback: (error: void, response: void)=>void): void;
   }
 
 declare class Processor {
@@ -68,12 +89,17 @@ declare class Processor {
   constructor(handler: object);
   process(input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_getStatus(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_getVersion(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_set_ugi(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_config_value(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_current_notificationEventId(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_next_notification(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_get_catalogs(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_database(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_table(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_table_req(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_partition(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_get_partitions_by_names(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_get_function(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_show_locks(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
 }

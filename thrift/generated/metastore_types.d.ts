@@ -61,3 +61,6 @@ declare class Events {
 
       constructor(args?: { events: Event[]; });
   }
+
+declare class AllLocks {
+  }

@@ -576,3 +576,30 @@ const Events = module.exports.Events = class {
   }
 
 };
+const AllLocks = module.exports.AllLocks = class {
+  constructor(args) {
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      input.skip(ftype);
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('AllLocks');
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};

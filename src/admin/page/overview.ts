@@ -21,7 +21,7 @@ function healthTiles({ metastores, freshness, cluster }: Status): HTMLElement[] 
   const { configured, in_force: mode, event_log: log, event_lag_seconds: lag } = freshness;
   const detail =
     log === 'usable'
-      ? `event lag ${formatSeconds(lag ?? 0)}`
+      ? `event lag ${formatSeconds(lag ?? 0)}${freshness.exactness === 'exact' ? '' : '; log not exact'}`
       : log
         ? `event log ${log}`
         : 'event log not followed';
@@ -99,7 +99,9 @@ export function showStatus(status: Status): void {
       refused > 0 ? 'warn' : '',
     ),
   );
-  byId('freshness-note').hidden = !freshness.event_log || freshness.event_log === 'usable';
+  byId('freshness-note').hidden =
+    !freshness.event_log ||
+    (freshness.event_log === 'usable' && freshness.in_force === freshness.configured);
   byId('freshness-note').textContent = freshness.explanation;
   showCharts(history);
 }

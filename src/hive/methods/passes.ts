@@ -17,30 +17,28 @@ const UNCACHED_READS = `
   get_serde get_stored_procedure get_token get_triggers_for_resourceplan get_type get_type_all
   get_valid_write_ids getCounter getCounters getMetaConf getName getOption getOptions getStatus
   getStatusDetails getVersion isPartitionMarkedForEvent partition_name_has_valid_characters
-  partition_name_to_spec partition_name_to_vals show_compact show_locks translate_table_dryrun
+  partition_name_to_spec partition_name_to_vals show_compact translate_table_dryrun
   validate_resource_plan`;
 
-/** Calls that change only what is never cached: transactions, locks, tokens, queues, plans. */
+/** Calls that change only what is never cached: transactions, tokens, queues, plans. */
 const UNCACHED_CHANGES = `
-  abort_Compactions abort_txn abort_txns add_dynamic_partitions add_master_key add_package
-  add_replication_metrics add_runtime_stats add_schema_version add_serde add_token
-  add_write_ids_to_min_history add_write_notification_log add_write_notification_log_in_batch
-  alter_ischema alter_resource_plan alter_wm_pool alter_wm_trigger cache_file_metadata
-  cancel_delegation_token check_lock clear_file_metadata cm_recycle compact compact2
-  create_dataconnector create_dataconnector_req create_ischema
+  abort_Compactions add_dynamic_partitions add_master_key add_package add_replication_metrics
+  add_runtime_stats add_schema_version add_serde add_token add_write_ids_to_min_history
+  add_write_notification_log add_write_notification_log_in_batch alter_ischema alter_resource_plan
+  alter_wm_pool alter_wm_trigger cache_file_metadata cancel_delegation_token clear_file_metadata
+  cm_recycle compact compact2 create_dataconnector create_dataconnector_req create_ischema
   create_or_drop_wm_trigger_to_pool_mapping create_or_update_wm_mapping create_resource_plan
   create_stored_procedure create_type create_wm_pool create_wm_trigger drop_ischema drop_package
   drop_resource_plan drop_schema_version drop_stored_procedure drop_type drop_wm_mapping
   drop_wm_pool drop_wm_trigger find_next_compact find_next_compact2 fire_listener_event flushCache
   get_delegation_token get_lock_materialization_rebuild get_lock_materialization_rebuild_req
-  getCpuProfile heartbeat heartbeat_lock_materialization_rebuild
-  heartbeat_lock_materialization_rebuild_req heartbeat_txn_range map_schema_version_to_serde
-  mark_cleaned mark_compacted mark_failed mark_refused markPartitionForEvent open_txns
-  put_file_metadata remove_compaction_metrics_data remove_master_key remove_token
-  renew_delegation_token repl_tbl_writeid_state scheduled_query_maintenance scheduled_query_poll
-  scheduled_query_progress seed_txn_id seed_write_id set_hadoop_jobid set_properties
-  set_schema_version_state setOption submit_for_cleanup unlock update_compaction_metrics_data
-  update_compactor_state update_master_key update_transaction_statistics`;
+  getCpuProfile heartbeat_lock_materialization_rebuild heartbeat_lock_materialization_rebuild_req
+  map_schema_version_to_serde mark_cleaned mark_compacted mark_failed mark_refused
+  markPartitionForEvent open_txns put_file_metadata remove_compaction_metrics_data
+  remove_master_key remove_token renew_delegation_token repl_tbl_writeid_state
+  scheduled_query_maintenance scheduled_query_poll scheduled_query_progress seed_txn_id
+  seed_write_id set_hadoop_jobid set_properties set_schema_version_state setOption
+  submit_for_cleanup update_compaction_metrics_data update_compactor_state update_master_key`;
 
 export const PASSES: readonly Row[] = [
   row(UNCACHED_READS, () => ({ kind: 'pass', repeatable: true })),

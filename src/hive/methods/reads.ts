@@ -4,7 +4,9 @@ import { DATABASE_ARGUMENT, row, TABLE_ARGUMENTS, tableRequest } from './fields.
 import type { MethodFields, Names, Row } from './fields.js';
 
 /** A `ReadRule` with names in place of ids. The comments are there. */
-interface Details extends Partial<Pick<ReadRule, 'cache' | 'section' | 'unlogged' | 'naming'>> {
+interface Details extends Partial<
+  Pick<ReadRule, 'cache' | 'section' | 'unlogged' | 'naming' | 'showsUnguarded'>
+> {
   readonly notFound?: boolean;
   readonly shows?: readonly [object: ObjectKind, at: string];
   readonly batch?: Partial<Record<'tables' | 'partitions' | 'columns' | 'resultField', string>>;
@@ -100,9 +102,9 @@ export const READS: readonly Row[] = [
   partitionList('get_partition_values', tableRequest('request'), { notWith: WRITE_IDS }),
   partitionList('get_partitions_req get_partitions_by_expr get_partitions_ps_with_auth_req', tableRequest('req'), { shows: WRAPPED_PARTITIONS, notWith: [...WRITE_IDS, ...KEY_PATTERNS] }),
   partitionList('get_partitions_by_filter_req', tableRequest('req'), { shows: PARTITIONS, notWith: KEY_PATTERNS }),
-  partitionList('get_partitions_pspec get_part_specs_by_filter', TABLE_ARGUMENTS),
-  partitionList('get_partitions_spec_by_expr', tableRequest('req'), { notWith: WRITE_IDS }),
-  partitionList('get_partitions_with_specs', tableRequest('request'), { notFound: false, notWith: ['withAuth', ...WRITE_IDS] }),
+  partitionList('get_partitions_pspec get_part_specs_by_filter', TABLE_ARGUMENTS, { showsUnguarded: true }),
+  partitionList('get_partitions_spec_by_expr', tableRequest('req'), { showsUnguarded: true, notWith: WRITE_IDS }),
+  partitionList('get_partitions_with_specs', tableRequest('request'), { showsUnguarded: true, notFound: false, notWith: ['withAuth', ...WRITE_IDS] }),
 
   tableStatistics('get_table_column_statistics', TABLE_ARGUMENTS),
   tableStatistics('get_table_statistics_req', tableRequest('request'), { notFound: true, batch: { columns: 'colNames', resultField: 'tableStats' }, notWith: WRITE_IDS }),
@@ -115,10 +117,10 @@ export const READS: readonly Row[] = [
   cached('rolegrants', 'roles', UNLOGGED)('list_roles get_role_grants_for_principal get_principals_in_role'),
   cached('configvalues', 'settings', UNLOGGED)('get_config_value'),
 
-  functions('get_all_functions', undefined, { section: 'allFunctions' }),
+  functions('get_all_functions', undefined, { section: 'allFunctions', shows: ['function', 'success.functions[]'] }),
   functions('get_functions', DATABASE_ARGUMENT),
-  functions('get_functions_req', { within: 'request', catalog: 'catalogName', database: 'dbName' }),
-  functions('get_function', DATABASE_ARGUMENT, { notFound: true }),
+  functions('get_functions_req', { within: 'request', catalog: 'catalogName', database: 'dbName' }, { shows: ['function', 'success.functions[]'] }),
+  functions('get_function', DATABASE_ARGUMENT, { notFound: true, shows: ['function', 'success'] }),
 
   constraints('get_primary_keys get_unique_constraints get_not_null_constraints get_default_constraints get_check_constraints', tableRequest('request')),
   constraints('get_foreign_keys get_all_table_constraints', undefined, { section: 'foreignKeys' }),

@@ -1,6 +1,7 @@
 import type { Rule } from '../rules.js';
 import { row } from './fields.js';
 import type { FieldLookup, Row } from './fields.js';
+import { LOCK_CALLS } from './locks.js';
 import { PASSES } from './passes.js';
 import { READS } from './reads.js';
 import { WRITES } from './writes.js';
@@ -9,6 +10,7 @@ import { WRITES } from './writes.js';
 const ROWS: readonly Row[] = [
   ...READS,
   ...WRITES,
+  ...LOCK_CALLS,
   ...PASSES,
   row('set_ugi', () => ({ kind: 'session', action: 'identify' })),
   row('setMetaConf', () => ({ kind: 'session', action: 'configure' })),

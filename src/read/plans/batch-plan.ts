@@ -12,7 +12,6 @@ import { containerHead, encodeTextList, fieldHead, splice } from '../../wire/spl
 import { Struct } from '../../wire/struct.js';
 import type { Span } from '../../wire/struct.js';
 import { tableGone } from '../not-found.js';
-import { BARE_OBJECT } from './plan.js';
 import type { Interpreted, ReadPlan } from './plan.js';
 
 export const NOTHING = Buffer.alloc(0);
@@ -28,7 +27,7 @@ export interface Cursor {
 /** A read of many items. Each is stored alone, and a reply is joined from stored bytes. */
 export abstract class BatchPlan implements ReadPlan {
   abstract readonly keys: readonly Key[];
-  readonly rememberAs: string | undefined;
+  readonly label = '';
   protected readonly call: ReadCall;
   /** The table that all items belong to, if there is one. */
   protected abstract readonly table: TableName | undefined;
@@ -37,7 +36,6 @@ export abstract class BatchPlan implements ReadPlan {
 
   constructor(call: ReadCall) {
     this.call = call;
-    this.rememberAs = call.rule.shows && BARE_OBJECT;
   }
 
   /** For each list of names in the request, the names that the wanted keys need. */
@@ -72,7 +70,8 @@ export abstract class BatchPlan implements ReadPlan {
     }
     const { opening, closing } = this.#envelope();
     if (field !== 0) return {};
-    const unsplit = { private: this.call.rule.shows?.object === 'table' };
+    // Objects that are not stored cannot be tracked, so no later reader may have them.
+    const unsplit = { private: this.call.rule.shows !== undefined };
     if (body.length > maxBytes || !body.subarray(0, opening.length).equals(opening)) return unsplit;
     const cursor = { bytes: body, at: opening.length, pacer: new Pacer(SPLIT_STRIDE_BYTES) };
     const split = await this.split(wanted, cursor);

@@ -2,13 +2,14 @@ import type { Packed } from '../../cache/packing.js';
 import type { Key, LoadedItem, Scope } from '../../cache/types.js';
 import { tablePath } from '../../changes/scopes.js';
 import type { DatabaseName, TableName } from '../../hive/names.js';
-import { holdsCommitPointer, partitionColumnsOf, TABLE, valuesOf } from '../../hive/objects.js';
+import { TABLE, valuesOf } from '../../hive/objects.js';
 import { escapeValue } from '../../hive/partition-names.js';
 import type { ReadCall } from '../../hive/read-call.js';
 import type { Span, Struct } from '../../wire/struct.js';
 import { partitionsGone, tableGone } from '../not-found.js';
 import { BatchPlan, bytesOf, MISSING, structList, takeStructs } from './batch-plan.js';
 import type { Cursor } from './batch-plan.js';
+import { tableItem } from './plan.js';
 import type { Interpreted } from './plan.js';
 
 /** A list in a request: where it is, and its names, sorted as the server sorts its reply. */
@@ -81,9 +82,7 @@ export class TableBatch extends ObjectBatch {
   }
 
   protected found(table: Struct): LoadedItem {
-    const bytes = bytesOf(table);
-    if (holdsCommitPointer(table)) return { bytes, state: 'private' };
-    return { bytes, state: 'found', note: partitionColumnsOf(table) };
+    return tableItem(table, bytesOf(table));
   }
 
   protected gone(tables: string[]): Scope[] {

@@ -1,6 +1,9 @@
 import type { Packed } from '../../cache/packing.js';
-import type { Key, Loaded } from '../../cache/types.js';
+import type { Key, Loaded, LoadedItem } from '../../cache/types.js';
+import { isIceberg, isMaterializedView, partitionColumnsOf } from '../../hive/objects.js';
 import type { Reply } from '../../wire/protocol.js';
+import type { Struct } from '../../wire/struct.js';
+import type { BypassReason } from '../decision.js';
 import type { Exclusions } from '../exclusions.js';
 
 export interface PlanOptions {
@@ -13,8 +16,8 @@ export type Interpreted = Omit<Loaded<Reply>, 'answer'>;
 /** How one call maps to cache keys, and replies to entries and back. */
 export interface ReadPlan {
   readonly keys: readonly Key[];
-  /** How to open the stored entries again, if a client may build a write on them. */
-  readonly rememberAs: string | undefined;
+  /** The label for the guard's ledger: the method if an entry is a whole reply, and '' if it is one object. */
+  readonly label: string;
   /** The arguments that ask for the wanted keys. */
   argumentsFor(wanted: readonly number[]): Buffer;
   /** Nothing is stored from a reply over `maxBytes`. */
@@ -27,5 +30,14 @@ export interface ReadPlan {
   assemble(values: readonly Packed[]): Buffer;
 }
 
-/** Stands for an entry that is one object. A whole reply is remembered under its method. */
-export const BARE_OBJECT = '';
+/** How a reply's table is kept. `bytes` are what would be stored. */
+export function tableItem(table: Struct, bytes: Buffer): LoadedItem {
+  // An Iceberg commit is checked against this object, so a stale copy would lose a commit.
+  if (isIceberg(table)) return uncached(bytes, 'iceberg');
+  if (isMaterializedView(table)) return uncached(bytes, 'materialized_view');
+  return { bytes, state: 'found', note: partitionColumnsOf(table) };
+}
+
+export function uncached(bytes: Buffer, reason: BypassReason): LoadedItem {
+  return { bytes, state: 'private', reason };
+}

@@ -1,24 +1,25 @@
 import { unpack } from '../../cache/packing.js';
 import type { Packed } from '../../cache/packing.js';
 import type { Key, LoadedItem, Scope } from '../../cache/types.js';
-import { holdsCommitPointer, PARTITION, partitionColumnsOf } from '../../hive/objects.js';
+import { PARTITION } from '../../hive/objects.js';
 import type { ReadCall } from '../../hive/read-call.js';
 import { MessageType } from '../../wire/protocol.js';
 import type { Reply } from '../../wire/protocol.js';
 import { firstStructAt, resultField } from '../../wire/result.js';
 import { databaseGone, partitionsGone, tableGone } from '../not-found.js';
+import { tableItem, uncached } from './plan.js';
 import type { Interpreted, ReadPlan } from './plan.js';
 
 /** A read whose reply is stored as one entry. */
 export class WholePlan implements ReadPlan {
   readonly keys: readonly [Key];
-  readonly rememberAs: string | undefined;
+  readonly label: string;
   readonly #call: ReadCall;
 
   constructor(call: ReadCall, key: Key) {
     this.#call = call;
     this.keys = [key];
-    this.rememberAs = call.rule.shows && call.method;
+    this.label = call.method;
   }
 
   argumentsFor(): Buffer {
@@ -43,13 +44,10 @@ export class WholePlan implements ReadPlan {
   #found(bytes: Buffer): LoadedItem {
     const { shows } = this.#call.rule;
     const object = shows && firstStructAt(bytes, shows.at);
-    if (object && shows.object === 'table') {
-      if (holdsCommitPointer(object)) return { bytes, state: 'private' };
-      return { bytes, state: 'found', note: partitionColumnsOf(object) };
-    }
+    if (object && shows.object === 'table') return tableItem(object, bytes);
     // Privileges on partitions change with any grant or role, which no partition's scope covers.
     const privileged = shows?.object === 'partition' && object?.field(PARTITION.privileges);
-    return { bytes, state: privileged ? 'private' : 'found' };
+    return privileged ? uncached(bytes, 'privileges') : { bytes, state: 'found' };
   }
 
   #gone(): Scope[] {

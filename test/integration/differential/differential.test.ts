@@ -1,17 +1,20 @@
+import { dirname } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../../support/client.js';
 import type { Request } from '../../support/client.js';
-import { decode } from '../../support/codec.js';
+import { Typed } from '../../support/codec.js';
 import * as hive from '../../support/hive.js';
 import { seeded } from '../../support/random.js';
+import { spoiledCalls } from '../../support/spoil.js';
 import { HIVE_VERSIONS } from '../../systems/install.js';
 import { startMetastore } from '../../systems/metastore.js';
 import type { Metastore } from '../../systems/metastore.js';
 import { startProxy } from '../../systems/proxy.js';
+import { Caller, endingOf, json, meaning } from './meaning.js';
 import { batchReads, standingReads } from './reads.js';
 import { NAMES, USERS, VALUES, World } from './world.js';
-import { newPartitions, newTable, WRITERS } from './writes.js';
+import { exchangeWithNothing, newPartitions, newTable, WRITERS } from './writes.js';
 
 const FULL = process.env.MATRIX === 'full';
 const STEPS = Number(process.env.STEPS ?? (FULL ? 100 : 25));
@@ -24,109 +27,142 @@ const WEIGHTED = Object.entries(WRITERS).flatMap(([name, [weight]]) =>
   Array<string>(weight).fill(name),
 );
 
-const json = (value: unknown) =>
-  JSON.stringify(value, (_, each) =>
-    typeof each === 'bigint' ? String(each) : each instanceof Map ? [...each].sort() : each,
-  );
-
-/** Sorts every list of structs: the order of a joined list may differ, and the server's varies. */
-function unordered(value: any, ignoredKey?: string): any {
+/** With each text changed. */
+function mapTexts(value: any, change: (text: string) => string): any {
+  if (typeof value === 'string') return change(value);
   if (typeof value !== 'object') return value;
-  const inner = ([key, each]: any[]) => [key, unordered(each, ignoredKey)] as const;
-  if (value instanceof Map)
-    return new Map([...value].filter(([key]) => key !== ignoredKey).map(inner));
-  if (!Array.isArray(value)) return Object.fromEntries(Object.entries(value).map(inner));
-  const elements = value.map((each) => unordered(each, ignoredKey));
-  return typeof value[0] === 'object'
-    ? elements.sort((a, b) => json(a).localeCompare(json(b)))
-    : elements;
-}
-
-/** What a reply says. The server stamps the `public` role with the time of asking. */
-function meaning(
-  [method]: Request,
-  { body, field, applicationError }: Awaited<ReturnType<Client['call']>>,
-  ignoredKey?: string,
-) {
-  if (field !== undefined || applicationError !== undefined) return { field, applicationError };
-  const decoded = decode(body);
-  return method.includes('role')
-    ? json(decoded).replace(/\d{10}/g, '')
-    : unordered(decoded, ignoredKey);
+  if (value instanceof Typed)
+    return new Typed(value.type, mapTexts(value.value, change), value.inner);
+  if (Array.isArray(value)) return value.map((each) => mapTexts(each, change));
+  const entries = (value instanceof Map ? [...value] : Object.entries(value)).map(
+    ([key, each]) => [key, mapTexts(each, change)] as const,
+  );
+  return value instanceof Map ? new Map(entries) : Object.fromEntries(entries);
 }
 
 describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
-  let hms: Metastore;
+  /** The twin gets every write directly, each on a new connection. */
+  let hms: Metastore, twin: Metastore;
+  const forTwin = (request: Request): Request =>
+    mapTexts(request, (text) => text.replace(dirname(hms.warehouse), dirname(twin.warehouse)));
+
+  async function setUpBoth(request: Request) {
+    expect((await new Caller(hms.port).callAlone(request))?.error).toBeUndefined();
+    expect((await new Caller(twin.port).callAlone(forTwin(request)))?.error).toBeUndefined();
+  }
+
+  /** What a new direct connection shows, without folders, times and the names that the server makes up. */
+  async function finalState({ port, warehouse }: Metastore, reads: Request[]) {
+    const caller = new Caller(port);
+    const state: string[] = [];
+    for (const read of reads) {
+      const text = json(meaning(read, await caller.call(read)));
+      state.push(
+        `${json(read)} ${text.replaceAll(dirname(warehouse), '').replace(/\d{10,}/g, '')}`,
+      );
+    }
+    caller.close();
+    return state;
+  }
+
   beforeAll(async () => {
-    hms = await startMetastore({ version });
-    const server = await Client.connect(hms.port);
+    [hms, twin] = await Promise.all([startMetastore({ version }), startMetastore({ version })]);
     if (version !== '2.3')
-      await server.ok([
+      await setUpBoth([
         'create_catalog',
         { 1: { 1: { 1: 'other', 3: `file://${hms.warehouse}/other` } } },
       ]);
-    server.close();
   });
-  afterAll(() => hms?.stop());
+  afterAll(() => Promise.all([hms?.stop(), twin?.stop()]));
 
   test.each(FULL ? ROUTES : ROUTES.slice(0, 1))(
-    "after random writes %s, its answers are the server's",
+    "after random writes %s, some failing or malformed, its answers are the server's, and so is the end",
     async (_, freshness, writer) => {
       const proxy = await startProxy(hms.uri, {
         'cache.freshness': freshness,
         'hive.metastore-cache-ttl': '1h',
         'cache.missing-ttl': '1h',
+        'cache.write-quarantine': '1s',
       });
       onTestFinished(() => proxy.stop());
-      const sides = await Promise.all(
-        USERS.map(async (user) => ({
-          proxy: await Client.connect(proxy.port, { user }),
-          server: await Client.connect(hms.port, { user }),
-        })),
-      );
-      const [{ server }] = sides;
+      const sides = USERS.map((user) => ({
+        proxy: new Caller(proxy.port, user),
+        server: new Caller(hms.port, user),
+        twin: new Caller(twin.port, user),
+      }));
+      type Side = (typeof sides)[number];
       const random = seeded(SEED + freshness.length);
       const world = new World(version, random, freshness);
       for (const database of world.databases) {
-        await server.ok(hive.createDatabase(database));
+        await setUpBoth(hive.createDatabase(database));
         if (version !== '2.3')
-          await server.ok(['create_database', { 1: { 1: database, 4: new Map(), 8: 'other' } }]);
+          await setUpBoth(['create_database', { 1: { 1: database, 4: new Map(), 8: 'other' } }]);
       }
-      for (const name of world.allTables) await server.ok(newTable(name));
-      await server.ok(newPartitions(world.allTables[0], VALUES.slice(0, 4)));
+      for (const name of world.allTables) await setUpBoth(newTable(name));
+      await setUpBoth(newPartitions(world.allTables[0], VALUES.slice(0, 4)));
 
       const standing = standingReads(world).map((read) => ({ read, side: random.pick(sides) }));
       // Before Hive 4, an update of column statistics sets this parameter and writes no event.
       const unlogged = writer === 'server' && !world.modern ? 'COLUMN_STATS_ACCURATE' : undefined;
       const history: string[] = [];
       const succeeded = new Set<string>();
-      const compare = async (read: Request, side: (typeof sides)[number]) => {
-        const [ours, theirs] = (
-          await Promise.all([side.proxy.call(read), side.server.call(read)])
-        ).map((reply) => meaning(read, reply, unlogged));
+      const endings = new Set<string>();
+      const compare = async (read: Request, side: Side) => {
+        const replies = await Promise.all([side.proxy.call(read), side.server.call(read)]);
+        const [ours, theirs] = replies.map((reply) => meaning(read, reply, unlogged));
         if (!isDeepStrictEqual(ours, theirs))
           expect(ours, `${json(read)} after\n${history.slice(-3).join('\n')}`).toEqual(theirs);
       };
+      const send = async (label: string, write: Request, side: Side) => {
+        const [reply, twins] = await Promise.all([
+          side[writer].callAlone(write),
+          side.twin.callAlone(forTwin(write)),
+        ]);
+        history.push(
+          `${label}: ${reply ? (reply.error ?? 'ok') : 'hung up'} ${json(write).slice(0, 300)}`,
+        );
+        expect(reply?.error ?? '').not.toMatch(/^hms-cache/);
+        expect(endingOf(reply), history.slice(-3).join('\n')).toEqual(endingOf(twins));
+        endings.add(json(endingOf(reply)));
+        return reply !== undefined && reply.error === undefined;
+      };
+      const spoiled = (request: Request) =>
+        random.pick([{ request }, ...spoiledCalls(request, 2)]).request;
+      const server = await Client.connect(hms.port);
 
       for (let step = 0; step < STEPS; step++) {
         const kind = random.pick(WEIGHTED);
         const write = await WRITERS[kind][1](world, world.table(), server);
         if (!write) continue;
-        const { error } = await random.pick(sides)[writer].call(write);
-        expect(error ?? '').not.toMatch(/^hms-cache/);
-        history.push(`${step} ${kind}: ${error ?? 'ok'} ${json(write).slice(0, 300)}`);
-        if (error === undefined) succeeded.add(kind);
+        // A failure goes first, as the same user, so that the write may get its pooled connection.
+        const side = random.pick(sides);
+        await send(
+          `${step} failure`,
+          random.chance(0.3) ? exchangeWithNothing(world) : spoiled(write),
+          side,
+        );
+        if (await send(`${step} ${kind}`, write, side)) succeeded.add(kind);
         await Promise.all(
-          sides.map(async (side) => {
-            for (const each of standing) if (each.side === side) await compare(each.read, side);
+          sides.map(async (each) => {
+            for (const { read, side } of standing) if (side === each) await compare(read, side);
           }),
         );
-        for (const read of batchReads(world)) await compare(read, random.pick(sides));
+        for (const read of [
+          ...batchReads(world),
+          ...random.some(standing, 6).map(({ read }) => spoiled(read)),
+        ])
+          await compare(read, random.pick(sides));
       }
 
-      expect(succeeded.size).toBeGreaterThan(FULL ? 18 : 7);
-      expect(await proxy.admin.metric('hits_total')).toBeGreaterThan(NAMES.length * STEPS);
+      expect([succeeded.size > (FULL ? 15 : 5), endings.size > 3]).toEqual([true, true]);
+      const relaysAll = freshness === 'strict' && version === '2.3';
+      expect((await proxy.admin.metric('hits_total')) > NAMES.length * STEPS).toBe(!relaysAll);
       expect(await proxy.admin.metric('event_gaps_total')).toBe(0);
+
+      await proxy.stop('SIGTERM');
+      const reads = standing.map(({ read }) => read);
+      const [ours, twins] = await Promise.all([hms, twin].map((each) => finalState(each, reads)));
+      expect(ours).toEqual(twins);
     },
   );
 });

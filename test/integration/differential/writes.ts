@@ -19,6 +19,15 @@ export const newTable = (name: string) => hive.createTable(name, shapeOf(name));
 export const newPartitions = (name: string, values: string[][]) =>
   hive.addPartitions(name, values, { columns: COLUMNS });
 
+/** Fails, and leaves the transaction of its connection open. */
+export const exchangeWithNothing = ({ allTables: [name] }: World): Request => {
+  const { 1: database, 2: table } = hive.names(name);
+  return [
+    'exchange_partition',
+    { 1: textMap({ d: '1', h: 'a' }), 2: database, 3: table, 4: database, 5: 'nothing' },
+  ];
+};
+
 /** Decoding loses the element type of an empty list, which the server ignores. */
 function editTable(edit: (table: Fields, world: World) => Fields, cascade = false): Writer {
   return async (world, name, server) => {

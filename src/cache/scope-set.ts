@@ -1,8 +1,8 @@
 import type { Key, Scope } from './types.js';
 
-/** The scopes of the writes under way, counted because writes overlap. */
-export class Holds {
-  readonly #children = new Map<string, Holds>();
+/** Scopes that can be asked whether they cover a key. Each is counted, because scopes may repeat. */
+export class ScopeSet {
+  readonly #children = new Map<string, ScopeSet>();
   readonly #items = new Map<string, number>();
   #whole = 0;
 
@@ -13,7 +13,7 @@ export class Holds {
   change(scope: Scope, by: 1 | -1, depth = 0): void {
     if (depth < scope.path.length) {
       const name = scope.path[depth];
-      const child = this.#children.get(name) ?? new Holds();
+      const child = this.#children.get(name) ?? new ScopeSet();
       child.change(scope, by, depth + 1);
       if (child.empty) this.#children.delete(name);
       else this.#children.set(name, child);
@@ -28,7 +28,7 @@ export class Holds {
     }
   }
 
-  covers(key: Key, depth = 0): boolean {
+  covers(key: Pick<Key, 'path' | 'item'>, depth = 0): boolean {
     if (this.#whole > 0) return true;
     if (depth === key.path.length) return this.#items.has(key.item);
     return this.#children.get(key.path[depth])?.covers(key, depth + 1) ?? false;

@@ -1,0 +1,50 @@
+import type { Packed } from './packing.js';
+import type { Path } from './types.js';
+
+/*
+ * A hit can be out of date, and a client may build a write on it. Such a served copy is "suspect"
+ * until something later shows that it was current: a load of the same bytes, or a check of the
+ * origin's change log that finds no change to it. The cache keeps that mark while it holds the
+ * copy. When a suspect copy leaves the cache, for any reason, it is handed to a `SuspectKeeper`.
+ */
+
+/** How long after its last hit a copy can be suspect. */
+export const SUSPECT_SECONDS = 60;
+
+/** When a copy that was last hit in the given whole second stops being suspect, in milliseconds. */
+export function suspectUntil(hitSecond: number): number {
+  return (hitSecond + 1 + SUSPECT_SECONDS) * 1000;
+}
+
+/**
+ * Orders hits, loads and checks. The clock cannot, because many fall in one millisecond. A load or
+ * check begins a new epoch, and is later than every hit of an earlier one.
+ */
+export class Epochs {
+  current = 0;
+  /** A check that began in this epoch has ended, and all changes that it found are applied. */
+  checked = 0;
+
+  begin(): number {
+    return ++this.current;
+  }
+}
+
+export interface RetiredCopy extends Packed {
+  readonly item: string;
+  /** The `label` of its query's `tracking`. */
+  readonly label: string;
+  readonly hitSecond: number;
+  readonly hitEpoch: number;
+  /** A later check can still clear it, because none has ended since it left the cache. */
+  readonly awaitsCheck: boolean;
+}
+
+/** All that the cache knows of the guard's ledger. */
+export interface SuspectKeeper {
+  readonly bytes: number;
+  /** A suspect copy has left the cache. */
+  retire(path: Path, copy: RetiredCopy): void;
+  /** A load that began in the epoch has brought these bytes. */
+  confirm(path: Path, item: string, bytes: Buffer, epoch: number): void;
+}

@@ -1,0 +1,107 @@
+import type { Reply } from '../wire/protocol.js';
+import { eachStructAt, firstStructAt } from '../wire/result.js';
+import type { FieldPath, Struct } from '../wire/struct.js';
+import { normalize, splitCatalog } from './names.js';
+import type { LockNaming } from './rules.js';
+
+/* Hive's lock calls. Each takes one request struct, whose field ids are the same in every version. */
+
+const REQUEST = { components: '1[]', transaction: 2 } as const;
+const COMPONENT = { type: 1, database: 3, table: 4, partition: 5 } as const;
+const RESPONSE = { id: 1, state: 2 } as const;
+const SHOWN = {
+  id: 1,
+  database: 2,
+  table: 3,
+  partition: 4,
+  state: 5,
+  type: 6,
+  transaction: 7,
+} as const;
+
+const SHARED_READ = 1;
+const STATES: Partial<Record<number, LockState>> = { 1: 'acquired', 2: 'waiting' };
+
+export type LockState = 'acquired' | 'waiting';
+
+export interface LockIds {
+  readonly id: number;
+  /** If it belongs to a transaction, it ends with that, and not with `unlock`. */
+  readonly transaction?: number;
+}
+
+/** A table, or one partition of it, that a lock is on. A lock does not say in which catalog. */
+export interface LockedTable {
+  readonly database: string;
+  readonly table: string;
+  readonly partition: string | undefined;
+  readonly sharedRead: boolean;
+}
+
+function lockedTable(
+  struct: Struct,
+  fields: Record<keyof typeof COMPONENT, number>,
+): LockedTable[] {
+  const [database, table] = [struct.text(fields.database), struct.text(fields.table)];
+  if (!database || !table) return [];
+  return [
+    {
+      database: splitCatalog(database).database,
+      table: normalize(table),
+      partition: struct.text(fields.partition),
+      sharedRead: struct.int32(fields.type) === SHARED_READ,
+    },
+  ];
+}
+
+/** From the arguments of `lock`. Transaction 0 is none. */
+export function lockRequest(args: Struct): {
+  tables: LockedTable[];
+  transaction: number | undefined;
+} {
+  const request = args.struct(1);
+  return {
+    tables:
+      request?.structs(REQUEST.components).flatMap((each) => lockedTable(each, COMPONENT)) ?? [],
+    transaction: request?.int64(REQUEST.transaction) || undefined,
+  };
+}
+
+/** From the reply to `lock` or `check_lock`. Undefined if the lock is neither held nor awaited. */
+export function lockResponse({ body }: Reply): { id: number; state: LockState } | undefined {
+  const response = firstStructAt(body, '0');
+  const [id, state] = [response?.int64(RESPONSE.id), STATES[response?.int32(RESPONSE.state) ?? 0]];
+  return id === undefined || !state ? undefined : { id, state };
+}
+
+/** The locks that a reply to `show_locks` shows as held. */
+export function acquiredLocks({ body }: Reply): (LockIds & { tables: LockedTable[] })[] {
+  const locks = new Map<number, LockIds & { tables: LockedTable[] }>();
+  for (const shown of eachStructAt(body, '0.1[]')) {
+    const id = shown.int64(SHOWN.id);
+    if (id === undefined || STATES[shown.int32(SHOWN.state) ?? 0] !== 'acquired') continue;
+    const lock = locks.get(id) ?? {
+      id,
+      transaction: shown.int64(SHOWN.transaction) || undefined,
+      tables: [],
+    };
+    lock.tables.push(...lockedTable(shown, SHOWN));
+    locks.set(id, lock);
+  }
+  return [...locks.values()];
+}
+
+/** Which locks a heartbeat, unlock, commit or abort is about. */
+export function locksNamed(names: LockNaming, args: Struct): (lock: LockIds) => boolean {
+  const at = (path: FieldPath | undefined): number[] =>
+    path === undefined ? [] : args.int64s(path);
+  const [ids, transactions] = [at(names.lock), new Set(at(names.transactions))];
+  const [[first = Infinity], [last = -Infinity]] = [
+    at(names.firstTransaction),
+    at(names.lastTransaction),
+  ];
+  return ({ id, transaction }) =>
+    ids.includes(id) ||
+    (transaction !== undefined &&
+      (transactions.has(transaction) || (transaction >= first && transaction <= last)));
+}

@@ -1,0 +1,136 @@
+import types from '../../../thrift/generated/metastore_types.js';
+import { METHODS } from '../../hive/methods/index.js';
+import type { DatabaseName, TableName } from '../../hive/names.js';
+import { FUNCTION, objectId, partitionColumnsOf, valuesOf } from '../../hive/objects.js';
+import { canonicalIds, partitionName } from '../../hive/partition-names.js';
+import { encodeCall, exceptionText, isUnknownMethod } from '../../upstream/own-calls.js';
+import type { Client, Exchange } from '../../upstream/own-calls.js';
+import { MessageType } from '../../wire/protocol.js';
+import type { Call, Reply } from '../../wire/protocol.js';
+import { eachStructAt, firstStructAt, isSuccess, resultField } from '../../wire/result.js';
+import type { Struct } from '../../wire/struct.js';
+import type { Owner } from './ledger.js';
+
+/** Without it, Hive 3 and later refuse to show an insert-only table. */
+const INSERT_ONLY_TABLES = 2;
+/** The size of batch that Hive's own client uses. */
+const PARTITIONS_PER_CALL = 300;
+
+export class UnreadableError extends Error {
+  readonly code = 'UNREADABLE';
+}
+
+/** Reads what the metastore holds now, past the cache. */
+export class CurrentObjects {
+  readonly #exchange: Exchange;
+  readonly #defaultCatalog: string;
+
+  constructor(exchange: Exchange, defaultCatalog: string) {
+    this.#exchange = exchange;
+    this.#defaultCatalog = defaultCatalog;
+  }
+
+  /**
+   * Yields the id and current version of each object that still exists. `served` gives a served
+   * copy of each, by id. Throws an `UnreadableError` if the metastore answers with another error.
+   */
+  async *of(
+    owner: Owner,
+    served: readonly [id: string, copy: Struct][],
+  ): AsyncGenerator<[string, Struct]> {
+    if (owner.kind === 'partition' && served.length > 1) {
+      const table = await this.#table(owner);
+      if (table) yield* this.#partitions(owner, partitionColumnsOf(table), served);
+      return;
+    }
+    for (const [id, copy] of served) {
+      const object = await this.#one(owner, copy);
+      if (object) yield [id, object];
+    }
+  }
+
+  #one(owner: Owner, copy: Struct): Promise<Struct | undefined> {
+    const database = this.#databaseArgument(owner);
+    switch (owner.kind) {
+      case 'database':
+        return this.#read((client) => client.get_database(database));
+      case 'function':
+        return this.#read((client) =>
+          client.get_function(database, copy.text(FUNCTION.name) ?? ''),
+        );
+      case 'table':
+        return this.#table(owner);
+      case 'partition':
+        return this.#read((client) => client.get_partition(database, owner.table, valuesOf(copy)));
+    }
+  }
+
+  async #table(name: TableName): Promise<Struct | undefined> {
+    const catalog = name.catalog === this.#defaultCatalog ? undefined : name.catalog;
+    const capabilities = new types.Capabilities({ values: [INSERT_ONLY_TABLES] });
+    const call = encodeCall((client) =>
+      client.get_table_req(new types.TableRequest({ ...name, catalog, capabilities })),
+    );
+    const reply = await this.#exchange(call);
+    if (!isUnknownMethod(reply)) return objectIn(call, reply);
+    return this.#read((client) => client.get_table(this.#databaseArgument(name), name.table));
+  }
+
+  async *#partitions(
+    owner: Owner & TableName,
+    columns: readonly string[],
+    served: readonly [string, Struct][],
+  ): AsyncGenerator<[string, Struct]> {
+    const nameOf = (copy: Struct): string => {
+      const values = valuesOf(copy);
+      return values.length === columns.length ? partitionName({ columns, values }) : '';
+    };
+    let size = PARTITIONS_PER_CALL;
+    for (let from = 0; from < served.length;) {
+      const batch = new Map(served.slice(from, from + size));
+      const names = [...batch.values()].map(nameOf);
+      const reply = await this.#exchange(
+        encodeCall((client) =>
+          client.get_partitions_by_names(this.#databaseArgument(owner), owner.table, names),
+        ),
+      );
+      const answered = isSuccess(reply);
+      // The metastore may have a limit on the partitions of one request.
+      if (!answered && batch.size > 1) {
+        size = batch.size >> 1;
+        continue;
+      }
+      from += batch.size;
+      for (const partition of answered ? eachStructAt(reply.body, '0[]') : []) {
+        const id = objectId('partition', partition);
+        if (batch.delete(id)) yield [id, partition];
+      }
+      // An odd name can fail to match a partition that exists, so that one is asked for by its values.
+      for (const [id, copy] of batch) {
+        const partition =
+          answered && canonicalIds([nameOf(copy)]) ? undefined : await this.#one(owner, copy);
+        if (partition) yield [id, partition];
+      }
+    }
+  }
+
+  async #read(invoke: (client: Client) => Promise<unknown>): Promise<Struct | undefined> {
+    const call = encodeCall(invoke);
+    return objectIn(call, await this.#exchange(call));
+  }
+
+  /** Hive 2 knows no catalogs, so the default one is never named. */
+  #databaseArgument({ catalog, database }: DatabaseName): string {
+    return catalog === this.#defaultCatalog ? database : `@${catalog}#${database}`;
+  }
+}
+
+function objectIn({ name }: Call, reply: Reply): Struct | undefined {
+  const rule = METHODS.get(name);
+  if (reply.type === MessageType.REPLY && rule?.kind === 'read' && rule.shows) {
+    if (resultField(reply.body) === rule.notFound) return undefined;
+    const object = firstStructAt(reply.body, rule.shows.at);
+    if (object) return object;
+  }
+  throw new UnreadableError(`${name} failed: ${exceptionText(reply)}`);
+}

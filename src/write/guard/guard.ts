@@ -1,0 +1,238 @@
+import type { Cache } from '../../cache/cache.js';
+import type { Change } from '../../changes/change.js';
+import { displayName } from '../../hive/names.js';
+import type { GuardShape, WriteRule } from '../../hive/rules.js';
+import type { Clock } from '../../runtime/clock.js';
+import { Pacer } from '../../runtime/pacer.js';
+import { UpstreamError } from '../../upstream/errors.js';
+import type { Session } from '../../upstream/session.js';
+import { splice } from '../../wire/splice.js';
+import { Struct } from '../../wire/struct.js';
+import type { Span } from '../../wire/struct.js';
+import { CurrentObjects, UnreadableError } from './current-objects.js';
+import { describeDifference } from './differences.js';
+import type { Ledger, Owner, Suspect } from './ledger.js';
+import { belongsTo, hasBystanders, subjectOf } from './subject.js';
+import { differencesSince, judgeAlter, judgeDrop } from './verdicts.js';
+import type { Contested, Objection, StaleCopy } from './verdicts.js';
+import { columnsAt, versionOf } from './version.js';
+import type { Version } from './version.js';
+
+export interface GuardOptions {
+  readonly clock: Clock;
+  readonly defaultCatalog: string;
+  readonly carryOver: boolean;
+}
+
+export interface Write {
+  readonly rule: WriteRule;
+  readonly args: Struct;
+  readonly changes: readonly Change[];
+  readonly session: Pick<Session, 'send' | 'lastRead'>;
+}
+
+export type Verdict =
+  | { readonly kind: 'send' }
+  | { readonly kind: 'carry over'; readonly object: string; readonly body: Buffer }
+  | {
+      readonly kind: 'refuse';
+      readonly object: string;
+      readonly message: string;
+      readonly resultField: number;
+    };
+
+const SEND: Verdict = { kind: 'send' };
+const NAMED_DIFFERENCES = 5;
+const COMPARE_STRIDE_BYTES = 128 << 10;
+/** A write reads no more than this many objects that it changes without naming them. */
+const MAX_BYSTANDERS = 10_000;
+
+/**
+ * Keeps a write from undoing a change that the cache hid from its sender:
+ *
+ *   proxy caches S ── another writer makes it C ── client reads S, a hit ── client sends S + edit
+ *
+ * The metastore would take that as a wish to turn C back into S. So if the ledger has suspect
+ * copies of what a write acts on, the guard reads the current version first. A copy that equals it
+ * was never stale, and is cleared. The others are compared with the write in `verdicts.ts`.
+ */
+export class Guard {
+  carriedOver = 0;
+  readonly #cache: Pick<Cache<unknown>, 'swept'>;
+  readonly #ledger: Ledger;
+  readonly #options: GuardOptions;
+
+  constructor(cache: Pick<Cache<unknown>, 'swept'>, ledger: Ledger, options: GuardOptions) {
+    this.#cache = cache;
+    this.#ledger = ledger;
+    this.#options = options;
+  }
+
+  /** Call it with the write's lease in force. Rejects if the current version cannot be read. */
+  async check(write: Write): Promise<Verdict> {
+    const { guard: shape, rewrites } = write.rule;
+    if (!shape && !rewrites) return SEND;
+    await this.#cache.swept();
+    const reader = new CurrentObjects(
+      (call) => write.session.send(call, 'read'),
+      this.#options.defaultCatalog,
+    );
+    const verdict = shape ? await this.#judge(write, shape, reader) : SEND;
+    if (verdict.kind !== 'refuse' && hasBystanders(write))
+      await this.#clearBystanders(write, reader);
+    if (verdict.kind === 'carry over') this.carriedOver++;
+    return verdict;
+  }
+
+  async #judge(write: Write, shape: GuardShape, reader: CurrentObjects): Promise<Verdict> {
+    const { clock, defaultCatalog, carryOver } = this.#options;
+    const { args, session } = write;
+    const subject = subjectOf(write, shape, defaultCatalog);
+    if (!subject) return SEND;
+    const { owner, ids, sent, concerns } = subject;
+    const suspects = await this.#ledger.suspectsOf(owner, ids);
+    for (const id of suspects.keys()) if (!concerns(id)) suspects.delete(id);
+
+    const replacements: [Span, Buffer][] = [];
+    let object = '';
+    let lastRead: Version | undefined;
+    for await (const [id, found] of this.#staleOf(owner, suspects, reader)) {
+      const shown = session.lastRead(owner.kind);
+      lastRead ??= shown && versionOf(owner.kind, shown);
+      const contested = { ...found, lastRead };
+      for (const each of sent?.get(id) ?? [undefined]) {
+        const judgement = each
+          ? judgeAlter(contested, each, sentVersion(shape, args, each), carryOver)
+          : judgeDrop(contested);
+        if (!judgement) continue;
+        object = describeObject(owner, id);
+        if (!Buffer.isBuffer(judgement)) return refusal(object, shape, judgement, clock.now());
+        if (each) replacements.push([each, judgement]);
+      }
+    }
+    if (replacements.length === 0) return SEND;
+    return { kind: 'carry over', object, body: splice(args.bytes, replacements) };
+  }
+
+  /** Clears the suspects that are still current, and yields the objects that have others. */
+  async *#staleOf(
+    owner: Owner,
+    suspects: ReadonlyMap<string, readonly Suspect[]>,
+    reader: CurrentObjects,
+  ): AsyncGenerator<[string, Omit<Contested, 'lastRead'>]> {
+    const { kind } = owner;
+    const pacer = new Pacer(COMPARE_STRIDE_BYTES);
+    const served: [string, Struct][] = [];
+    for (const [id, [{ bytes, start }]] of suspects) {
+      const copy = new Struct(bytes, start);
+      served.push([id, copy]);
+      if (pacer.due(copy.end - start)) await pacer.pause();
+    }
+
+    for await (const [id, current] of reader.of(owner, served)) {
+      const stale: (StaleCopy & { suspects: Suspect[] })[] = [];
+      let currentVersion: Version | undefined;
+      for (const [object, alike] of distinctCopies(current, suspects.get(id) ?? [])) {
+        if (pacer.due(object.end - object.start)) await pacer.pause();
+        const version = object === current ? undefined : versionOf(kind, object);
+        if (version) currentVersion ??= versionOf(kind, current);
+        if (
+          version &&
+          currentVersion &&
+          differencesSince(kind, version, currentVersion).length > 0
+        ) {
+          const until = alike.reduce((latest, each) => Math.max(latest, each.until), 0);
+          stale.push({ object, version, until, suspects: alike });
+        } else {
+          for (const suspect of alike) suspect.clear();
+        }
+      }
+      if (pacer.due(current.end - current.start)) await pacer.pause();
+      // Another write through the proxy may have cleared a copy, and then changed the object.
+      const left = stale.filter((copy) => copy.suspects.some((suspect) => suspect.holds()));
+      if (currentVersion && left.length > 0)
+        yield [id, { kind, current, currentVersion, stale: left }];
+    }
+  }
+
+  /**
+   * A drop, rename or cascade changes objects that it does not send. If their suspects were not
+   * cleared first, this write would later look like a change made elsewhere.
+   */
+  async #clearBystanders({ changes }: Write, reader: CurrentObjects): Promise<void> {
+    let left = MAX_BYSTANDERS;
+    try {
+      for (const owner of changes.flatMap((change) => this.#ownersOf(change))) {
+        const suspects = await this.#ledger.suspectsOf(owner, undefined, left);
+        for (const id of suspects.keys()) if (!belongsTo(owner, id)) suspects.delete(id);
+        left -= suspects.size;
+        const stale = this.#staleOf(owner, suspects, reader);
+        while (!(await stale.next()).done);
+      }
+    } catch (error) {
+      // They then stay suspect, which is the safe side.
+      if (!(error instanceof UnreadableError || error instanceof UpstreamError)) throw error;
+    }
+  }
+
+  #ownersOf(change: Change): Owner[] {
+    if (change.kind === 'database') return this.#ledger.ownersIn(change);
+    if (change.kind === 'functions') return [{ ...change, kind: 'function' }];
+    if (!('table' in change)) return [];
+    return [{ ...change, kind: change.kind === 'tableObject' ? 'table' : 'partition' }];
+  }
+}
+
+/** Groups copies that have the same bytes, as those of many users do. `current` leads its group. */
+function distinctCopies(current: Struct, suspects: readonly Suspect[]): Map<Struct, Suspect[]> {
+  const groups = new Map<Struct, Suspect[]>([[current, []]]);
+  for (const suspect of suspects) {
+    const { bytes, start } = suspect;
+    const same = [...groups.keys()].find((known) =>
+      known.bytes
+        .subarray(known.start, known.end)
+        .equals(bytes.subarray(start, start + known.end - known.start)),
+    );
+    if (same) groups.get(same)?.push(suspect);
+    else groups.set(new Struct(bytes, start), [suspect]);
+  }
+  return groups;
+}
+
+/** Hive 4 lets a client send the columns of many partitions once, beside them. */
+function sentVersion(
+  { object: kind, sharedColumns }: GuardShape,
+  args: Struct,
+  object: Struct,
+): Version {
+  const version = versionOf(kind, object);
+  const [columns] = sharedColumns && !version.has('column') ? args.select(sharedColumns) : [];
+  return columns ? version.set('column', columnsAt(args.bytes, columns)) : version;
+}
+
+function describeObject(owner: Owner, id: string): string {
+  if (owner.kind === 'function') return `function ${id}`;
+  const name = displayName(owner);
+  return owner.kind === 'partition' ? `partition (${id}) of ${name}` : `${owner.kind} ${name}`;
+}
+
+function refusal(
+  object: string,
+  shape: GuardShape,
+  { differences, until }: Objection,
+  now: number,
+): Verdict {
+  const names = [...new Set(differences.map(describeDifference))];
+  const more = names.length - NAMED_DIFFERENCES;
+  const listed =
+    names.slice(0, NAMED_DIFFERENCES).join(', ') + (more > 0 ? ` and ${more} more` : '');
+  const cause = `its ${listed} changed elsewhere while a cached copy was being served`;
+  const wait = `${Math.max(Math.ceil((until - now) / 1000), 1)} seconds`;
+  const message = shape.sends
+    ? `hms-cache refused to alter ${object}: ${cause}, and this write would undo that change. ` +
+      `Nothing was overwritten. Run the statement again, or wait ${wait} if you mean to undo it. ` +
+      'If it was an INSERT, check first: its files may already be in place.'
+    : `hms-cache refused to drop ${object}: ${cause}, and the drop may delete the wrong files. ` +
+      `Nothing was dropped. Run the statement again. If it is refused again, wait ${wait}.`;
+  return { kind: 'refuse', object, message, resultField: shape.refusal };
+}

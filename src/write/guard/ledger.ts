@@ -1,0 +1,300 @@
+import { unpack, unpackedSize } from '../../cache/packing.js';
+import type { Template } from '../../cache/packing.js';
+import { ScopeSet } from '../../cache/scope-set.js';
+import { suspectUntil } from '../../cache/suspects.js';
+import type { RetiredCopy, SuspectKeeper } from '../../cache/suspects.js';
+import type { Path, Scope } from '../../cache/types.js';
+import { databasePath, tableAt, tablePath } from '../../changes/scopes.js';
+import { METHODS } from '../../hive/methods/index.js';
+import type { DatabaseName, TableName } from '../../hive/names.js';
+import { objectId } from '../../hive/objects.js';
+import type { ObjectKind } from '../../hive/rules.js';
+import { every } from '../../runtime/clock.js';
+import type { Cancel, Clock } from '../../runtime/clock.js';
+import { Pacer } from '../../runtime/pacer.js';
+import { eachStructAt, firstAt } from '../../wire/result.js';
+import type { FieldPath } from '../../wire/struct.js';
+
+/** A database, a table, the partitions of a table, or the functions of a database. */
+export type Owner =
+  | (DatabaseName & { readonly kind: 'database' | 'function' })
+  | (TableName & { readonly kind: 'table' | 'partition' });
+
+/** One object, as it was served. Its struct begins at `start`. */
+export interface Suspect {
+  readonly bytes: Buffer;
+  readonly start: number;
+  /** When the ledger forgets it. */
+  readonly until: number;
+  /** False once something has shown that it was current when it was served. */
+  holds(): boolean;
+  clear(): void;
+}
+
+interface Copy extends RetiredCopy {
+  awaitsCheck: boolean;
+  /** Another copy of the same item. */
+  next: Copy | undefined;
+  /** 0 once it has left the ledger. */
+  size: number;
+  /** For a listing: where each object that is still suspect starts, by id. */
+  starts: Promise<Map<string, number>> | undefined;
+}
+
+/** The copies that were kept at one path of the cache. */
+interface Page {
+  readonly path: Path;
+  readonly byItem: Map<string, Copy>;
+}
+
+/** What V8 spends on bookkeeping, as measured on 64-bit Node. */
+const OVERHEAD = { copy: 170, buffer: 250, listedObject: 100 };
+const TIDY_MS = 5000;
+const TIDY_STRIDE = 5000;
+const SEARCH_STRIDE = 500;
+
+/**
+ * The suspect copies that have left the cache (see `cache/suspects.ts`), each for a minute from
+ * its last hit. A write empties its scope first, so all suspects that concern it are then here.
+ */
+export class Ledger implements SuspectKeeper {
+  bytes = 0;
+  readonly close: Cancel;
+  readonly #clock: Clock;
+  readonly #pages = new Map<string, Page>();
+  readonly #awaitingCheck = new Map<Page, Copy[]>();
+  readonly #templateUsers = new Map<Template, number>();
+  /** The cache passes one path many times in a row, so its key is made once. */
+  #latest: { path: Path; key: string } | undefined;
+  #tidying = false;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+    this.close = every(clock, TIDY_MS, () => void this.#forgetOld());
+  }
+
+  retire(path: Path, retired: RetiredCopy): void {
+    const key = this.#keyOf(path);
+    const page = this.#pages.get(key) ?? { path, byItem: new Map<string, Copy>() };
+    this.#pages.set(key, page);
+    const { item, label, content, template, hitSecond, hitEpoch, awaitsCheck } = retired;
+    const size =
+      OVERHEAD.copy +
+      item.length +
+      content.length +
+      (typeof content === 'string' ? 0 : OVERHEAD.buffer);
+    const next = page.byItem.get(item);
+    const copy = {
+      item,
+      label,
+      content,
+      template,
+      hitSecond,
+      hitEpoch,
+      awaitsCheck,
+      next,
+      size,
+      starts: undefined,
+    };
+    page.byItem.set(item, copy);
+    this.bytes += size;
+    this.#countTemplate(template, 1);
+    if (!awaitsCheck) return;
+    const waiting = this.#awaitingCheck.get(page);
+    if (waiting) waiting.push(copy);
+    else this.#awaitingCheck.set(page, [copy]);
+  }
+
+  confirm(path: Path, item: string, bytes: Buffer, epoch: number): void {
+    const page = this.#pages.size > 0 ? this.#pages.get(this.#keyOf(path)) : undefined;
+    if (!page) return;
+    this.#removeWhere(page, item, (copy) => {
+      return (
+        copy.hitEpoch < epoch && unpackedSize(copy) === bytes.length && unpack(copy).equals(bytes)
+      );
+    });
+  }
+
+  /** A check of an exact log began in the epoch, and found these changes since the check before. */
+  noteCheck(epoch: number, changed: readonly Scope[]): void {
+    if (this.#awaitingCheck.size === 0) return;
+    const scopes = new ScopeSet();
+    for (const scope of changed) scopes.change(scope, 1);
+    for (const [page, copies] of this.#awaitingCheck) {
+      for (const copy of copies) {
+        // The log does not say whether the change came before the hit or after it.
+        if (scopes.covers({ path: page.path, item: copy.item })) copy.awaitsCheck = false;
+        else if (copy.hitEpoch < epoch) this.#discard(copy);
+      }
+      this.#keepAwaiting(page);
+    }
+  }
+
+  /** The owners that have suspects in the database. */
+  ownersIn({ catalog, database }: DatabaseName): Owner[] {
+    const owners: Owner[] = (['database', 'function'] as const).map((kind) => ({
+      kind,
+      catalog,
+      database,
+    }));
+    const tables = new Set<string>();
+    for (const { path } of this.#pages.values()) {
+      const name = tableAt(path);
+      if (name?.catalog === catalog && name.database === database) tables.add(name.table);
+    }
+    for (const table of tables) {
+      for (const kind of ['table', 'partition'] as const)
+        owners.push({ kind, catalog, database, table });
+    }
+    return owners;
+  }
+
+  /** By the id of their object. Without `ids`, of all the owner's objects, or of the first `most`. */
+  async suspectsOf(
+    owner: Owner,
+    ids: ReadonlySet<string> | undefined,
+    most = Infinity,
+  ): Promise<Map<string, Suspect[]>> {
+    const found = new Map<string, Suspect[]>();
+    const add = (id: string, suspect: Suspect): void => {
+      if (found.has(id)) found.get(id)?.push(suspect);
+      else if (found.size < most) found.set(id, [suspect]);
+    };
+    const pacer = new Pacer(SEARCH_STRIDE);
+    for (const copy of this.#copiesOf(owner, ids)) {
+      if (found.size >= most) break;
+      if (pacer.due()) await pacer.pause();
+      const until = suspectUntil(copy.hitSecond);
+      if (copy.size === 0 || until <= this.#clock.now()) continue;
+      const bytes = unpack(copy);
+      const at = objectsAt(copy.label);
+      if (copy.item !== '' || owner.kind === 'table' || owner.kind === 'database') {
+        const start = firstAt(bytes, at)?.start;
+        const [holds, clear] = [() => copy.size > 0, () => this.#discard(copy)];
+        if (start !== undefined) add(copy.item, { bytes, start, until, holds, clear });
+        continue;
+      }
+      const starts = await (copy.starts ??= this.#index(copy, owner.kind, bytes, at));
+      for (const id of ids && ids.size < starts.size ? ids : starts.keys()) {
+        const start = starts.get(id);
+        if (pacer.due()) await pacer.pause();
+        if (start === undefined || ids?.has(id) === false) continue;
+        const [holds, clear] = [
+          () => copy.size > 0 && starts.has(id),
+          () => void starts.delete(id),
+        ];
+        add(id, { bytes, start, until, holds, clear });
+      }
+    }
+    return found;
+  }
+
+  *#copiesOf(owner: Owner, ids: ReadonlySet<string> | undefined): Generator<Copy> {
+    for (const path of pathsOf(owner)) {
+      const byItem = this.#pages.get(this.#keyOf(path))?.byItem;
+      if (!byItem) continue;
+      // The item of a whole reply is '', whatever objects it holds.
+      for (const item of ids ? new Set(['', ...ids]) : byItem.keys()) {
+        for (let copy = byItem.get(item); copy; copy = copy.next) yield copy;
+      }
+    }
+  }
+
+  /** Kept with the listing, because a job may alter its partitions one by one. */
+  async #index(
+    copy: Copy,
+    kind: ObjectKind,
+    bytes: Buffer,
+    at: FieldPath,
+  ): Promise<Map<string, number>> {
+    const starts = new Map<string, number>();
+    const pacer = new Pacer(SEARCH_STRIDE);
+    for (const object of eachStructAt(bytes, at)) {
+      starts.set(objectId(kind, object), object.start);
+      if (pacer.due()) await pacer.pause();
+    }
+    const extra = copy.size > 0 ? starts.size * OVERHEAD.listedObject : 0;
+    copy.size += extra;
+    this.bytes += extra;
+    return starts;
+  }
+
+  #keyOf(path: Path): string {
+    if (this.#latest?.path !== path) this.#latest = { path, key: JSON.stringify(path) };
+    return this.#latest.key;
+  }
+
+  /** Takes it out of the count at once. It is unlinked at the next tidying. */
+  #discard(copy: Copy): void {
+    if (copy.size === 0) return;
+    this.bytes -= copy.size;
+    this.#countTemplate(copy.template, -1);
+    Object.assign(copy, { size: 0, content: '', template: undefined, starts: undefined });
+  }
+
+  #removeWhere({ byItem }: Page, item: string, matches: (copy: Copy) => boolean): void {
+    let lastKept: Copy | undefined;
+    for (let copy = byItem.get(item); copy; copy = copy.next) {
+      if (copy.size > 0 && !matches(copy)) {
+        lastKept = copy;
+        continue;
+      }
+      // It keeps its own link, because a search may have paused on it.
+      this.#discard(copy);
+      if (lastKept) lastKept.next = copy.next;
+      else if (copy.next) byItem.set(item, copy.next);
+      else byItem.delete(item);
+    }
+  }
+
+  #keepAwaiting(page: Page): void {
+    const left = this.#awaitingCheck.get(page)?.filter((copy) => copy.awaitsCheck && copy.size > 0);
+    if (left?.length) this.#awaitingCheck.set(page, left);
+    else this.#awaitingCheck.delete(page);
+  }
+
+  #countTemplate(template: Template | undefined, change: 1 | -1): void {
+    if (!template) return;
+    const before = this.#templateUsers.get(template) ?? 0;
+    if (before + change === 0) this.#templateUsers.delete(template);
+    else this.#templateUsers.set(template, before + change);
+    if (before === 0 || before + change === 0) this.bytes += change * template.bytes.length;
+  }
+
+  async #forgetOld(): Promise<void> {
+    if (this.#tidying) return;
+    this.#tidying = true;
+    const now = this.#clock.now();
+    const isOld = ({ hitSecond }: Copy): boolean => suspectUntil(hitSecond) <= now;
+    const pacer = new Pacer(TIDY_STRIDE);
+    for (const [key, page] of this.#pages) {
+      for (const item of page.byItem.keys()) {
+        this.#removeWhere(page, item, isOld);
+        if (pacer.due()) await pacer.pause();
+      }
+      this.#keepAwaiting(page);
+      if (page.byItem.size === 0) this.#pages.delete(key);
+    }
+    this.#tidying = false;
+  }
+}
+
+/** Where the cache keeps the replies that show the owner's objects. */
+function pathsOf(owner: Owner): Path[] {
+  switch (owner.kind) {
+    case 'database':
+      return [databasePath(owner, 'database')];
+    case 'function':
+      return [databasePath(owner, 'functions'), ['allFunctions']];
+    case 'table':
+      return [tablePath(owner, 'table')];
+    case 'partition':
+      return [tablePath(owner, 'partitions'), tablePath(owner, 'partitionLists')];
+  }
+}
+
+/** A whole reply is labelled with its method, and an item of a batch is just the object. */
+function objectsAt(label: string): FieldPath {
+  const rule = METHODS.get(label);
+  return (rule?.kind === 'read' && rule.shows?.at) || '';
+}

@@ -1,0 +1,102 @@
+import { describe, expect, test } from 'vitest';
+import { decode, encode, textMap } from '../support/codec.js';
+import type { Fields } from '../support/codec.js';
+import * as hive from '../support/hive.js';
+import { scenario } from '../support/scenario.js';
+
+const TABLE = hive.getTable('db.t');
+const shaped = (columns: string[], parameters: Record<string, string> = {}) =>
+  hive.table('db.t', { location: 'file:/t', columns, parameters: { numRows: '1', ...parameters } });
+const OLD = shaped(['a']);
+const WIDER = shaped(['a', 'c']);
+const INSERT = hive.alterTable('db.t', shaped(['a'], { numRows: '2', transient_lastDdlTime: '9' }));
+
+async function afterOutsideChange(next: Fields, settings = {}) {
+  const run = await scenario(settings);
+  run.hms.tables.get('db.t')!.table = OLD;
+  await run.cached(TABLE, TABLE);
+  run.hms.tables.get('db.t')!.table = next;
+  return { ...run, held: () => run.hms.tables.get('db.t')!.table };
+}
+
+describe('an INSERT that read a stale copy', () => {
+  test('is applied to the current version, to the byte, and is logged and counted', async () => {
+    const next = { ...shaped(['a', 'c'], { comment: 'theirs' }), 3: 'another' };
+    const { ok, held, admin, logs } = await afterOutsideChange(next);
+    await ok(INSERT);
+    const parameters = textMap({ comment: 'theirs', numRows: '2', transient_lastDdlTime: '9' });
+    expect(held()).toEqual(decode(encode({ ...next, 9: parameters })));
+    expect(await admin.metric('carried_over_writes_total')).toBe(1);
+    expect(logs).toContainEqual(expect.objectContaining({ object: 'table db.t' }));
+  });
+
+  test('needs no counts of its own if its connection read that copy last', async () => {
+    const { connect, held } = await afterOutsideChange(WIDER);
+    const client = await connect();
+    await client.ok(hive.alterTable('db.t', (await client.ok(TABLE))[1]));
+    expect(hive.columnsOf(held())).toEqual(['a', 'c']);
+  });
+
+  test.each([
+    ['a column was put in front', shaped(['c', 'a'])],
+    ['a column was renamed', shaped(['z'])],
+    ['a type has changed', { ...OLD, 7: { ...OLD[7], 1: [hive.column('a', 'int')] } }],
+    ['the table has moved', { ...WIDER, 7: { ...WIDER[7], 2: 'file:/moved' } }],
+    [
+      'a parameter that a reader may use has changed',
+      shaped(['a'], { 'skip.header.line.count': '1' }),
+    ],
+    ['an unknown field has changed', { ...WIDER, 99: 1 }],
+    ['its counts could be those of a version in between', shaped(['a', 'c'], { numRows: '3' })],
+  ])('is refused if %s', async (_, next) => {
+    const { call, held } = await afterOutsideChange(next);
+    expect([(await call(INSERT)).field, held()]).toEqual([2, next]);
+  });
+
+  test('is refused with guard.carry-over=false', async () => {
+    const { call } = await afterOutsideChange(WIDER, { 'guard.carry-over': 'false' });
+    expect((await call(INSERT)).error).toContain('its column "c" changed');
+  });
+
+  test('into partitions changes only those that were stale', async () => {
+    const { hms, cached, ok } = await scenario();
+    await cached(hive.allPartitions('db.p'), hive.allPartitions('db.p'));
+    hms.putPartition(hive.partition('db.p', ['b'], { columns: ['a', 'c'] }));
+    const sent = ['a', 'b', 'c'].map((value) =>
+      hive.partition('db.p', [value], { parameters: { numFiles: '1' } }),
+    );
+    await ok(['alter_partitions', { ...hive.names('db.p'), 3: sent }]);
+    const held = [...hms.tables.get('db.p')!.partitions.values()];
+    expect(held.map((each) => [each[6][1].length, each[7].get('numFiles')])).toEqual([
+      [1, '1'],
+      [2, '1'],
+      [1, '1'],
+    ]);
+  });
+});
+
+describe('is not carried over, and so not lost in silence:', () => {
+  test('a write that also changes something else', async () => {
+    const { call } = await afterOutsideChange(WIDER);
+    expect(
+      (await call(hive.alterTable('db.t', shaped(['a'], { numRows: '2', comment: 'mine' })))).field,
+    ).toBe(2);
+  });
+
+  test.each([
+    ['on the same connection', true, { numRows: '2' }],
+    ['on another connection', false, {}],
+  ])(
+    'a deliberate drop of the new column, after a fresh read %s',
+    async (_, sameConnection, counts) => {
+      const { connect, admin } = await afterOutsideChange(WIDER);
+      await admin.flush({});
+      const [reader, other] = [await connect(), await connect()];
+      await reader.ok(TABLE);
+      const { field } = await (sameConnection ? reader : other).call(
+        hive.alterTable('db.t', shaped(['a'], counts)),
+      );
+      expect(field).toBe(2);
+    },
+  );
+});
