@@ -24,9 +24,9 @@ export async function startScript(script: string, ...args: number[]) {
 
 /** Stops what was started, last first. */
 export class Started {
-  readonly #all: { stop(): Promise<unknown> }[] = [];
+  readonly #all: { stop(): unknown }[] = [];
 
-  async add<Server extends { stop(): Promise<unknown> }>(starting: Promise<Server>) {
+  async add<Server extends { stop(): unknown }>(starting: Server | Promise<Server>) {
     const server = await starting;
     this.#all.unshift(server);
     return server;

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_EXCHANGES = 4096, MAX_CLIENTS = 64, MAX_CALLS = 4000000, THRIFT_REPLY = 2 };
+enum { MAX_EXCHANGES = 20000, MAX_CLIENTS = 64, MAX_CALLS = 4000000, THRIFT_REPLY = 2 };
 
 static struct exchange { unsigned sizes[2]; char *request; } exchanges[MAX_EXCHANGES];
 static struct client { int socket; long expected, received; double began; } clients[MAX_CLIENTS];

@@ -1,17 +1,27 @@
-// Usage: [calls] [advice] [planning] [memory] [--chart FILE]. With no part named, it runs them all.
+// Usage: [calls] [advice] [planning] [guard] [release] [memory] [tricks] [--chart FILE]. With no part named, it runs them all.
 import { writeFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { startMetastore } from '../test/systems/metastore.js';
 import { benchAdvice } from './advice.js';
 import { BATCHES, benchCalls, KEPT, PER_CALL, prepare } from './calls.js';
+import { benchGuard } from './guard.js';
 import { Started } from './helpers.js';
 import { benchMemory } from './memory.js';
 import { benchPlanning } from './planning.js';
+import { benchRelease } from './release.js';
 import { Report } from './report.js';
+import { benchTricks } from './tricks.js';
 
-const ON_METASTORE = { calls: benchCalls, advice: benchAdvice, planning: benchPlanning };
-const PARTS = [...Object.keys(ON_METASTORE), 'memory'];
+const ON_METASTORE = {
+  calls: benchCalls,
+  advice: benchAdvice,
+  planning: benchPlanning,
+  guard: benchGuard,
+  release: benchRelease,
+};
+const ON_SCRIPT = { memory: benchMemory, tricks: benchTricks };
+const PARTS = Object.keys({ ...ON_METASTORE, ...ON_SCRIPT });
 const { values, positionals } = parseArgs({
   options: { chart: { type: 'string' } },
   allowPositionals: true,
@@ -34,7 +44,8 @@ try {
       await bench(hms, report, started).finally(() => started.stop());
     await base.stop();
   }
-  if (wanted('memory')) await benchMemory(report, started);
+  for (const [part, bench] of Object.entries(ON_SCRIPT))
+    if (wanted(part)) await bench(report, started).finally(() => started.stop());
 } finally {
   await started.stop();
   await base.stop();

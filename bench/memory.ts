@@ -8,12 +8,14 @@ import { startProxy } from '../test/systems/proxy.js';
 import type { Proxy } from '../test/systems/proxy.js';
 import { startScript } from './helpers.js';
 import type { Started } from './helpers.js';
-import { exchangesOf, load, median, range, residentBytes, timed } from './measure.js';
+import { median, range, residentBytes, timed } from './measure.js';
 import type { Report } from './report.js';
+import { stallDuring } from './stall.js';
 
 const PER_TABLE = 10_000;
 const BATCH = 500;
 const MB = 2 ** 20;
+const HOT = hive.getTable('other.hot');
 
 const tableName = (index: number) => `table_${String(index).padStart(4, '0')}`;
 const valueOf = (serial: number) => String(serial).padStart(10, '0');
@@ -37,21 +39,6 @@ async function discardReply(port: number, request: Request, leastBytes: number) 
   for await (const chunk of net.connect(port, '127.0.0.1').end(callBytes(request)))
     bytes += chunk.length;
   if (bytes < leastBytes) throw new Error(`The reply had only ${bytes} bytes`);
-}
-
-/** The slowest hit of another client, which reads once a millisecond, while the work is done. */
-async function stallDuring(proxy: Proxy, work: () => Promise<unknown>) {
-  const exchanges = await exchangesOf([hive.getTable('other.hot')], [proxy.port]);
-  const ms = 8000;
-  const probing = load(proxy.port, exchanges, {
-    clients: 1,
-    reconnect: false,
-    ms,
-    pauseMicroseconds: 1000,
-  });
-  const [{ max }, took] = await Promise.all([probing, delay(500).then(() => timed(work))]);
-  if (took > ms - 1000) throw new Error('The work outlasted its probe');
-  return { stall: max, took };
 }
 
 async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, report: Report) {
@@ -99,7 +86,7 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
   ] as const) {
     const pass = () => discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6);
     const passes: { stall: number; took: number }[] = [];
-    while (passes.length < 3) passes.push(await stallDuring(proxy, pass));
+    while (passes.length < 3) passes.push(await stallDuring(proxy.port, HOT, pass));
     report.timings(`A 200 MB reply, with ${cached} cached`, {
       proxy: { p50: median(passes.map(({ took }) => took)) },
     });
@@ -112,7 +99,7 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
   }
   // The flush has most to do if every entry has just been hit, and must be remembered.
   for (const table of range(100)) await readPartitions(client, table);
-  const flushing = await stallDuring(large, async () => {
+  const flushing = await stallDuring(large.port, HOT, async () => {
     await large.admin.flush({ schema_name: 'bench' });
     while ((await large.admin.metric('entries')) > 1) await delay(100);
   });

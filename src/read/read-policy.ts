@@ -40,7 +40,8 @@ export class ReadPolicy implements PlanOptions {
 
   update(settings: Settings): void {
     this.prepared.clear();
-    this.checksMissingTables = settings['cache.missing-ttl'] === undefined;
+    this.checksMissingTables =
+      !settings['cache.missing-ttl'] || !settings['hive.metastore-cache.cache-missing'];
     this.exclusions = new Exclusions(settings['cache.exclude'] ?? []);
     for (const name of CACHE_NAMES) this.regions[name].lifetimes = lifetimesOf(name, settings);
   }

@@ -162,7 +162,7 @@ describe.each(matrix('3.1'))('Hive %s on PostgreSQL', (version) => {
       return hungUp;
     };
     const direct = await hangUps(hms.port);
-    console.log(`Hive ${version} hangs up on: ${direct.join(', ')}`);
+    expect(direct.length > 0).toBe(version === '3.1');
     expect(await hangUps(port)).toEqual(direct);
   });
 

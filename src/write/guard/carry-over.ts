@@ -16,7 +16,7 @@ import type { Version } from './version.js';
  * client's statistics in place of what the client sent.
  */
 
-/** No reader goes by these. Spark adds the others when it first alters a table that it did not create. */
+/** Parameters that no reader of files goes by. */
 const UNREAD_PARAMETERS = ['comment', 'spark.sql.create.version'];
 
 /** Whether the difference leaves the meaning and the fate of existing files as they were. */

@@ -127,6 +127,7 @@ const COLUMN_LABELS: Labels = {
 };
 const NO_LABELS: Labels = {};
 
+const SPARK_PARTITIONS = 'spark.sql.partitionProvider';
 export const SPARK_SCHEMA = 'spark.sql.sources.schema';
 
 export function versionOf(kind: ObjectKind, object: Struct): Version {
@@ -136,6 +137,8 @@ export function versionOf(kind: ObjectKind, object: Struct): Version {
   if (parameters instanceof Collection) {
     for (const key of parameters.keys()) if (isVolatileParameter(key)) parameters.delete(key);
     joinSparkSchema(parameters);
+    // Spark spells out this default whenever it alters a table.
+    if (parameters.get(SPARK_PARTITIONS) === 'filesystem') parameters.delete(SPARK_PARTITIONS);
   }
   return version;
 }

@@ -19,7 +19,7 @@ const LEAKING: Request = [
   { 1: textMap({ k: 'a' }), 2: 'db', 3: 't', 4: 'db', 5: 'missing' },
 ];
 const COMMON_PASSES =
-  /^(open_txns|abort_txn|heartbeat|show_locks|compact|fire_listener_event|get_open_txns|get_valid_write_ids|get_next_notification|get_catalog|partition_name_to|add_dynamic_partitions|.*[pP]artition(Marked)?ForEvent)/;
+  /^(open_txns|compact|fire_listener_event|get_open_txns|get_valid_write_ids|get_next_notification|get_catalog|partition_name_to|add_dynamic_partitions|.*[pP]artition(Marked)?ForEvent)/;
 const OPEN = `from pg_stat_activity where state like 'idle in transaction%'`;
 
 describe.each(HIVE_VERSIONS)('Hive %s on PostgreSQL', (version) => {
@@ -112,11 +112,17 @@ describe.each(HIVE_VERSIONS)('Hive %s on PostgreSQL', (version) => {
     expect(await attempt(['no_such_method', {}])).toMatchObject({ leaked: false });
   });
 
+  if (version === '3.1') {
+    test('so does a malformed drop_partitions_req', async () => {
+      expect((await sweep(['drop_partitions_req'])).some(({ leaked }) => leaked)).toBe(true);
+    });
+  }
+
   if (process.env.MATRIX === 'full') {
     test('no call that succeeds leaves a transaction open', { timeout: 3_600_000 }, async () => {
       const methods = methodsOf(service).filter((method) => {
         const { kind } = METHODS.get(method)!;
-        const common = kind === 'read' || kind === 'write' || COMMON_PASSES.test(method);
+        const common = ['read', 'write', 'lock'].includes(kind) || COMMON_PASSES.test(method);
         return common && !/^(create|alter|drop)_(catalog|dataconnector)/.test(method);
       });
       const results = await sweep(methods);

@@ -1,0 +1,34 @@
+import type { Metastore } from '../test/systems/metastore.js';
+import { buildCommit } from '../test/systems/release.js';
+import { startValkey } from '../test/systems/valkey.js';
+import { batchReads, TABLE_READS, TAKEN_AS_EXACT } from './calls.js';
+import { rateRatio, startSide, warm } from './compare.js';
+import type { Work } from './compare.js';
+import type { Started } from './helpers.js';
+import type { Report } from './report.js';
+
+const RELEASE = '8b83be1';
+
+/** Today's hits against those of the last release, which is built from this clone's history. */
+export async function benchRelease(hms: Metastore, report: Report, started: Started) {
+  const { entry } = await started.add(buildCommit(RELEASE));
+  const tables = (reconnect: boolean) => ({ requests: TABLE_READS, reconnect });
+  const compare = async (works: Record<string, Work>, settings = {}, newSettings = {}) => {
+    const today = await startSide(started, hms.uri, { ...settings, ...newSettings });
+    const released = await startSide(started, hms.uri, settings, entry);
+    for (const [name, work] of Object.entries(works)) {
+      const ratio = await rateRatio(today, released, await warm([today, released], work), work);
+      report.result(name, 100 * ratio, `% of ${RELEASE}`, ['≥', 90]);
+    }
+    await Promise.all([...today, ...released].map((proxy) => proxy.stop()));
+  };
+
+  await compare({
+    'Table hits, a connection per call': tables(true),
+    'Table hits, kept connections': tables(false),
+    '100 cached partitions': { requests: batchReads(50), reconnect: true },
+  });
+  await compare({ '`strict` hits': tables(true) }, { 'cache.freshness': 'strict' }, TAKEN_AS_EXACT);
+  const valkey = await started.add(startValkey());
+  await compare({ 'Replicated hits': tables(true) }, { 'cluster.valkey-url': valkey.url });
+}
