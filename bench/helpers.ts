@@ -1,4 +1,5 @@
 import { rmSync } from 'node:fs';
+import net from 'node:net';
 import { join } from 'node:path';
 import { accepts, Daemon, freePort, scratchFolder } from '../test/systems/process.js';
 
@@ -20,6 +21,19 @@ export async function startScript(script: string, ...args: number[]) {
     rmSync(folder, { recursive: true, force: true });
   };
   return { port, uri: `thrift://127.0.0.1:${port}`, stop };
+}
+
+/** Sends a call and reads its reply without parsing it, which would take a core from the proxy. */
+export async function discardReply(port: number, call: Buffer, leastBytes: number) {
+  const socket = net.connect(port, '127.0.0.1');
+  socket.write(call);
+  let bytes = 0;
+  for await (const chunk of socket) {
+    // The proxy closes once it has sent all. Closing sooner would look like giving up.
+    if (bytes === 0) socket.end();
+    bytes += chunk.length;
+  }
+  if (bytes < leastBytes) throw new Error(`The reply had only ${bytes} bytes`);
 }
 
 /** Stops what was started, last first. */

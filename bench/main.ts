@@ -1,4 +1,4 @@
-// Usage: [calls] [advice] [planning] [guard] [release] [memory] [tricks] [--chart FILE]. With no part named, it runs them all.
+// Usage: [calls] [advice] [planning] [guard] [release] [memory] [overload] [tricks] [--chart FILE]. With no part named, it runs them all.
 import { writeFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -8,6 +8,7 @@ import { BATCHES, benchCalls, KEPT, PER_CALL, prepare } from './calls.js';
 import { benchGuard } from './guard.js';
 import { Started } from './helpers.js';
 import { benchMemory } from './memory.js';
+import { benchOverload } from './overload.js';
 import { benchPlanning } from './planning.js';
 import { benchRelease } from './release.js';
 import { Report } from './report.js';
@@ -20,7 +21,7 @@ const ON_METASTORE = {
   guard: benchGuard,
   release: benchRelease,
 };
-const ON_SCRIPT = { memory: benchMemory, tricks: benchTricks };
+const ON_SCRIPT = { memory: benchMemory, overload: benchOverload, tricks: benchTricks };
 const PARTS = Object.keys({ ...ON_METASTORE, ...ON_SCRIPT });
 const { values, positionals } = parseArgs({
   options: { chart: { type: 'string' } },

@@ -1,12 +1,10 @@
-import net from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 import { callBytes, Client } from '../test/support/client.js';
-import type { Request } from '../test/support/client.js';
 import { encode } from '../test/support/codec.js';
 import * as hive from '../test/support/hive.js';
 import { startProxy } from '../test/systems/proxy.js';
 import type { Proxy } from '../test/systems/proxy.js';
-import { startScript } from './helpers.js';
+import { discardReply, startScript } from './helpers.js';
 import type { Started } from './helpers.js';
 import { median, range, residentBytes, timed } from './measure.js';
 import type { Report } from './report.js';
@@ -31,14 +29,6 @@ async function readPartitions(client: Client, table: number, count = PER_TABLE) 
     bytes += (await client.send(method, encode(args))).body.length;
   }
   return bytes;
-}
-
-/** Without parsing it, which would take a core from the proxy and the probe. */
-async function discardReply(port: number, request: Request, leastBytes: number) {
-  let bytes = 0;
-  for await (const chunk of net.connect(port, '127.0.0.1').end(callBytes(request)))
-    bytes += chunk.length;
-  if (bytes < leastBytes) throw new Error(`The reply had only ${bytes} bytes`);
 }
 
 async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, report: Report) {
@@ -84,7 +74,7 @@ async function benchMillion(proxyWith: (settings?: object) => Promise<Proxy>, re
     ['10,000', small],
     ['1,000,000', large],
   ] as const) {
-    const pass = () => discardReply(proxy.port, hive.allPartitions('bench.huge'), 200e6);
+    const pass = () => discardReply(proxy.port, callBytes(hive.allPartitions('bench.huge')), 200e6);
     const passes: { stall: number; took: number }[] = [];
     while (passes.length < 3) passes.push(await stallDuring(proxy.port, HOT, pass));
     report.timings(`A 200 MB reply, with ${cached} cached`, {

@@ -6,7 +6,7 @@ import * as hive from '../test/support/hive.js';
 import { result, ScriptedMetastore } from '../test/support/scripted-metastore.js';
 import { COLUMNS, samplePartition } from './data.js';
 
-const VARIANTS = 10_000;
+const VARIANTS = 20_000;
 const TABLE_MARK = 'table_0000';
 
 /** Encoded once, for a table name of the right length. Each reply patches the name. */
@@ -38,13 +38,23 @@ function listOf(table: string, serials: number[]) {
   return { type: 2, body };
 }
 
-const huge = listOf(
-  TABLE_MARK,
-  Array.from({ length: Math.ceil(200e6 / encoded[0].bytes.length) }, (_, serial) => serial),
+const listings = Object.fromEntries(
+  [50, 200].map((megabytes) => {
+    const length = Math.ceil((megabytes * 1e6) / encoded[0].bytes.length);
+    return [
+      megabytes,
+      listOf(
+        TABLE_MARK,
+        Array.from({ length }, (_, serial) => serial),
+      ),
+    ];
+  }),
 );
 const origin = Object.assign(new ScriptedMetastore(), {
   port: Number(process.argv[2]),
   recording: false,
+  listener: 'DbNotificationListener',
+  eventId: 1,
 });
 origin.scripts.set('get_partitions_by_names', ({ args }) =>
   listOf(
@@ -52,7 +62,21 @@ origin.scripts.set('get_partitions_by_names', ({ args }) =>
     args[3].map((name: string) => Number(name.slice(3))),
   ),
 );
-origin.scripts.set('get_partitions', () => huge);
+// The limit, if there is one, is taken for megabytes.
+origin.scripts.set('get_partitions', ({ args }) => listings[args[3]] ?? listings[200]);
+origin.undecoded.add('add_partitions');
+origin.scripts.set('add_partitions', ({ body }) =>
+  result(body[8] === 0 ? { 3: { 1: 'no name' } } : { 0: 1 }),
+);
+origin.scripts.set('log_large_events', ({ args: { 1: count, 2: bytes } }) => {
+  const message = JSON.stringify({
+    partitions: [{ ds: '1' }],
+    partitionListJson: 'x'.repeat(bytes),
+  });
+  for (let serial = 0; serial < count; serial++)
+    origin.log('ADD_PARTITION', 'bench.logged', message);
+  return result({});
+});
 origin.scripts.set('get_table_req', ({ args }) =>
   result({ 0: { 1: hive.table(`bench.${args[1][2]}`, { columns: COLUMNS, keys: ['ds'] }) } }),
 );

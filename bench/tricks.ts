@@ -39,32 +39,11 @@ const TRICKS: [name: string, work: keyof typeof WORKS, file: string, from: RegEx
   ],
   ['The spare buffer', 'batches', 'wire/spare-buffer.js', /size < LEAST_BYTES/, 'true'],
   [
-    'The roster',
-    'a connection per call',
-    'transport/roster.js',
-    /^[^]*$/,
-    'export class Roster extends Set { all() { return [...this]; } }',
-  ],
-  [
-    'The table of method names',
-    'kept connections',
-    'wire/method-names.js',
-    /^[^]*$/,
-    "export const nameAt = (bytes, start, end) => bytes.toString('latin1', start, end);",
-  ],
-  [
     'Our own histogram',
     'kept connections',
     'metrics/call-times.js',
     /export class CallTimes[^]*$/,
     "import {Histogram} from 'prom-client'; export class CallTimes { h = new Histogram({name:'x',help:'x',labelNames:['outcome'],buckets:BUCKET_SECONDS,registers:[]}); byOutcome = Object.fromEntries(OUTCOMES.map((o) => [o, {count: 0, buckets: []}])); observe(outcome, ms) { this.byOutcome[outcome].count++; this.h.observe({outcome}, ms / 1000); } }",
-  ],
-  [
-    'Keeping one tick alive',
-    'kept connections',
-    'runtime/tuning.js',
-    /^ +keepOneTickAlive\(\);/m,
-    '',
   ],
   [
     'Varying socket options',

@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: No metastore answers. Hits go on; misses and writes fail.
+          summary: No metastore answers. Hits go on; misses and writes wait, and then fail.
 
       - alert: HmsCacheEventLag
         expr: hms_cache_event_lag_seconds > 30
@@ -56,4 +56,35 @@ groups:
         for: 30s
         labels: { severity: critical }
         annotations:
-          summary: A replica caches nothing, and the others do not see its writes.
+          summary: A replica has lost Valkey. No replica serves hits until it is back, or cluster.grace has passed.
+
+      - alert: HmsCacheReplicaMissing
+        expr: >-
+          hms_cache_cluster_missing_replicas > 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: A replica is silent, so none serves hits. If it still runs, reconnect or stop it before cluster.grace ends.
+
+      - alert: HmsCacheStrictRelays
+        expr: >-
+          sum without (state) (hms_cache_event_log_exactness{state!~"exact|not_usable"}) == 1
+          and ignoring (mode) hms_cache_freshness_mode{mode="bypass"} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The event log is not exact, so strict sends every read to the metastore. Run hms-cache check.
+
+      - alert: HmsCacheMemoryRefusals
+        expr: >-
+          increase(hms_cache_client_rejections_total{reason="too_much_buffered"}[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Clients were closed for lack of memory. The log names them; see thrift.max-buffered-size.
+
+      - alert: HmsCacheLogLinesDropped
+        expr: >-
+          increase(hms_cache_dropped_log_lines_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The log cannot be written, and lines are being lost.

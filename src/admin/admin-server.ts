@@ -29,7 +29,7 @@ export interface AdminOptions {
   readonly tls: TlsOptions | undefined;
   readonly processMetrics: boolean;
   token(): string | undefined;
-  ready(): boolean;
+  whyNotReady(): string | undefined;
 }
 
 const MAX_BODY_BYTES = 64 << 10;
@@ -136,10 +136,13 @@ function addOpenRoutes(admin: FastifyInstance, view: AdminView, options: AdminOp
     '/readyz',
     open('Whether it accepts Thrift calls', {
       200: fine,
-      503: jsonSchema(REFUSAL.describe('It is stopping.')),
+      503: jsonSchema(
+        REFUSAL.describe('It is stopping, or has not yet joined the other replicas.'),
+      ),
     }),
     () => {
-      if (!options.ready()) throw new HttpError(503, 'the proxy is stopping');
+      const obstacle = options.whyNotReady();
+      if (obstacle) throw new HttpError(503, obstacle);
       return { status: 'ok' };
     },
   );

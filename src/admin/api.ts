@@ -60,8 +60,11 @@ export const STATUS = z
       .describe('How outside changes are noticed.'),
     cluster: z
       .object({
-        joined: z.boolean().describe('Whether it is in step.'),
+        joined: z.boolean().describe('Whether it reaches Valkey.'),
         error: z.string().nullable().describe('Why not.'),
+        missing: z
+          .array(z.object({ name: z.string(), grace_left_seconds: z.number() }))
+          .describe('Replicas that have fallen silent. While there is one, no read is a hit.'),
       })
       .nullable()
       .describe('Null without Valkey.'),

@@ -1,7 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import { explainExactness, explainLogState } from '../changes/log-state.js';
-import { modeInForce } from '../metrics/definitions.js';
+import { missingReplicas, modeInForce } from '../metrics/definitions.js';
 import { jmxRow } from '../metrics/jmx.js';
 import { formatAddress } from '../runtime/address.js';
 import { every } from '../runtime/clock.js';
@@ -48,7 +48,16 @@ function statusOf(view: AdminView, history: Sample[]): Status {
       explanation: explanationOf(view),
       event_lag_seconds: eventLog?.lagMs === undefined ? null : eventLog.lagMs / 1000,
     },
-    cluster: replicas ? { joined: replicas.joined, error: replicas.failure ?? null } : null,
+    cluster: replicas
+      ? {
+          joined: replicas.joined,
+          error: replicas.failure ?? null,
+          missing: missingReplicas(view).map(({ name, graceLeftMs }) => ({
+            name,
+            grace_left_seconds: Math.round(graceLeftMs / 1000),
+          })),
+        }
+      : null,
     refused_writes: view.callTimes.byOutcome.refused.count,
     history,
   };

@@ -11,12 +11,14 @@ import type { Identity } from '../identity/identity.js';
 import { Pacer } from '../runtime/pacer.js';
 import type { Reply } from '../wire/protocol.js';
 import { eachStructAt, isSuccess } from '../wire/result.js';
+import { countOf } from '../wire/struct.js';
 import type { Struct } from '../wire/struct.js';
 import type { Size, TableFacts } from './table-usage.js';
 import type { Workload } from './workload.js';
 
 /** Replies wait their turn to be read, and each is held in memory meanwhile. */
-const MAX_WAITING_BYTES = 64 << 20;
+const MAX_WAITING_BYTES = 32 << 20;
+const MAX_OPENED_BYTES = 1 << 20;
 const OBJECT_STRIDE = 200;
 
 /**
@@ -42,7 +44,8 @@ export class WorkloadObserver {
   onReply({ rule: { shows }, named }: ReadCall, reply: Reply): void {
     if (!shows || !isTable(named) || !isSuccess(reply)) return;
     const { length } = reply.body;
-    if (this.#waitingBytes + length > MAX_WAITING_BYTES) return this.#workload.noteUncounted();
+    if (reply.rest || this.#waitingBytes + length > MAX_WAITING_BYTES)
+      return this.#workload.noteUncounted();
     const checksum = shows.object === 'table' ? crc32(reply.body) : undefined;
     if (checksum !== undefined && this.#workload.noteSameTable(named, checksum)) return;
     this.#waitingBytes += length;
@@ -53,11 +56,15 @@ export class WorkloadObserver {
 
   onWrite(rule: WriteRule, args: Struct, [change]: readonly Change[]): void {
     if (rule.adds === undefined || change?.kind !== 'partitions') return;
-    const added = args.structs(rule.adds);
+    const [first] = args.structs(rule.adds, 1);
+    if (!first || first.end - first.start > MAX_OPENED_BYTES) return;
+    const [list] = rule.adds.endsWith('[]') ? args.select(rule.adds.slice(0, -2)) : [];
     // Trino adds one statement's partitions in several calls, and marks each with its query.
-    const parameters = added[0]?.textMap(PARTITION.parameters) ?? new Map<string, string>();
+    const parameters = first.textMap(PARTITION.parameters);
     const query = parameters.get('trino_query_id') ?? parameters.get('presto_query_id');
-    this.#workload.usageOf(change)?.noteAdded(added.length, query?.slice(0, 64));
+    this.#workload
+      .usageOf(change)
+      ?.noteAdded(list ? countOf(args.bytes, list) : 1, query?.slice(0, 64));
   }
 
   /** Only a table comes with a checksum. */

@@ -19,6 +19,7 @@ export interface App {
   reload(settings: Settings): { applied: SettingKey[]; needRestart: SettingKey[] };
   /** Resolves with whether every call in flight finished before the deadline. */
   drain(): Promise<boolean>;
+  /** After a `drain`, it also takes leave of the other replicas. */
   close(): Promise<void>;
 }
 
@@ -42,12 +43,20 @@ export async function startApp(
     tls: adminTls,
     processMetrics: dependencies.processMetrics ?? false,
     token: () => settings['admin.token'],
-    ready: () => listener.accepting && !draining,
+    whyNotReady: () =>
+      listener.accepting && !draining ? replicas?.whyNoWrites : 'the proxy is stopping',
   });
   const close = async (): Promise<void> => {
     listener.destroy();
-    for (const source of [eventLog, replicas]) source?.stop();
-    for (const part of [upstream, parts.ledger, parts.workload]) part.close();
+    eventLog?.stop();
+    upstream.close();
+    if (draining && replicas) {
+      await parts.invalidator.apply([EVERYTHING], 'reset');
+      await parts.peers?.handOver();
+      await replicas.sayGoodbye();
+    }
+    replicas?.stop();
+    for (const part of [parts.ledger, parts.workload]) part.close();
     await admin.close();
   };
 
@@ -55,7 +64,7 @@ export async function startApp(
   const contacts = Promise.all([
     upstream.probeAll(),
     eventLog?.start(),
-    replicas?.start(parts.leases),
+    replicas?.start(parts.leases, parts.peers),
   ]);
   await trueWithin(
     clock,

@@ -8,8 +8,10 @@ import type { ReadPath } from '../read/read-path.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Answer, CallHandler, ClientAddress, Response } from '../transport/response.js';
 import { failedCall } from '../upstream/failures.js';
+import type { RestartWait } from '../upstream/restart-wait.js';
 import { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
+import { LARGE_VALUE_BYTES, measure } from '../wire/extents.js';
 import type { Call, Message } from '../wire/protocol.js';
 import type { WritePath } from '../write/write-path.js';
 
@@ -17,6 +19,7 @@ export interface DispatcherParts {
   readonly clock: Clock;
   readonly log: Logger;
   readonly upstream: Upstream;
+  readonly restartWait: RestartWait;
   readonly reads: ReadPath;
   readonly writes: WritePath;
   readonly callTimes: CallTimes;
@@ -38,10 +41,27 @@ export class Dispatcher {
 
   /** A hit is answered synchronously. */
   handle(call: Message, session: Session): Answer {
-    const startedAt = this.#parts.clock.now();
-    const answer = this.#route(call, session, startedAt);
+    const { clock, restartWait } = this.#parts;
+    const startedAt = clock.now();
+    const answer =
+      call.body.length > LARGE_VALUE_BYTES
+        ? measure(call.body).then(() => this.#route(call, session, clock.now()))
+        : this.#route(call, session, startedAt);
     if (!(answer instanceof Promise)) return this.#record(call, session, startedAt, answer);
-    return answer.then((response) => this.#record(call, session, startedAt, response));
+    const record = (response: Response): Response =>
+      this.#record(call, session, startedAt, response);
+    const again = (): Answer => this.#route(call, session, clock.now());
+    return answer.then((response) =>
+      response.close
+        ? restartWait.rideOut(response, session, again).then(record)
+        : record(response),
+    );
+  }
+
+  noteGone(session: Session): void {
+    session.gone = true;
+    this.#parts.upstream.pool.noteClientGone();
+    this.#parts.restartWait.noteGone(session);
   }
 
   #route(call: Message, session: Session, now: number): Answer {
@@ -97,6 +117,10 @@ class SessionHandler implements CallHandler {
 
   handle(call: Message): Answer {
     return this.#dispatcher.handle(call, this.#session);
+  }
+
+  noteGone(): void {
+    this.#dispatcher.noteGone(this.#session);
   }
 
   close(): void {

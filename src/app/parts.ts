@@ -1,3 +1,5 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import { WorkloadObserver } from '../advice/workload-observer.js';
 import { Workload } from '../advice/workload.js';
@@ -7,21 +9,26 @@ import { Invalidator } from '../changes/invalidator.js';
 import { Replicas } from '../changes/replicas.js';
 import { ValkeyStream } from '../changes/valkey-stream.js';
 import type { SharedStream } from '../changes/valkey-stream.js';
+import { maxBytesInFlight } from '../config/settings.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls, metastoreTls } from '../config/tls-files.js';
 import { identityOf } from '../identity/identity.js';
 import { CallTimes } from '../metrics/call-times.js';
 import { ReadPath } from '../read/read-path.js';
 import { ReadPolicy } from '../read/read-policy.js';
+import { formatAddress } from '../runtime/address.js';
+import { Budget } from '../runtime/budget.js';
 import type { Clock } from '../runtime/clock.js';
 import { ThrottledLog } from '../runtime/throttled-log.js';
 import { createConnector } from '../transport/connector.js';
 import type { Connector } from '../transport/connector.js';
 import { Listener } from '../transport/listener.js';
+import { RestartWait } from '../upstream/restart-wait.js';
 import { Upstream } from '../upstream/upstream.js';
 import type { Reply } from '../wire/protocol.js';
 import { Guard } from '../write/guard/guard.js';
 import { Ledger } from '../write/guard/ledger.js';
+import { Peers } from '../write/guard/peers.js';
 import { Leases } from '../write/leases.js';
 import { Locks } from '../write/locks.js';
 import { WritePath } from '../write/write-path.js';
@@ -31,6 +38,7 @@ import { Dispatcher } from './dispatcher.js';
 export interface Dependencies {
   readonly clock: Clock;
   readonly log: Logger;
+  readonly logOutput?: { readonly dropped: number };
   readonly connector?: Connector;
   readonly stream?: SharedStream;
 }
@@ -38,15 +46,19 @@ export interface Dependencies {
 export interface Parts {
   readonly clock: Clock;
   readonly log: Logger;
+  readonly logOutput: { readonly dropped: number } | undefined;
   readonly settings: Settings;
+  readonly budget: Budget;
   readonly policy: ReadPolicy;
   readonly cache: Cache<Reply>;
   readonly invalidator: Invalidator;
   readonly upstream: Upstream;
+  readonly restartWait: RestartWait;
   readonly eventLog: EventLog | undefined;
   readonly replicas: Replicas | undefined;
   readonly leases: Leases;
   readonly ledger: Ledger;
+  readonly peers: Peers | undefined;
   readonly guard: Guard;
   readonly workload: Workload;
   readonly reads: ReadPath;
@@ -59,10 +71,12 @@ export interface Parts {
 export function createUpstream(
   settings: Settings,
   { clock, log, connector }: Dependencies,
+  budget = new Budget(maxBytesInFlight(settings)),
 ): Upstream {
   const connectTimeout = settings['hive.metastore.thrift.client.connect-timeout'];
   const options = {
     clock,
+    budget,
     addresses: settings['hive.metastore.uri'],
     connector:
       connector ?? createConnector({ clock, timeout: connectTimeout, tls: metastoreTls(settings) }),
@@ -81,16 +95,31 @@ export function createUpstream(
 
 export function createStream(settings: Settings): SharedStream | undefined {
   const url = settings['cluster.valkey-url'];
-  return url
-    ? new ValkeyStream(url, settings['cluster.stream'], settings['cluster.timeout'])
-    : undefined;
+  if (!url) return undefined;
+  return new ValkeyStream({
+    url,
+    key: settings['cluster.stream'],
+    timeout: settings['cluster.timeout'],
+    sentinels: settings['cluster.sentinels'],
+    sentinelPassword: settings['cluster.sentinel-password'],
+    serverName: settings['cluster.tls.server-name'],
+  });
+}
+
+function replicaName(settings: Settings): string {
+  // With port 0 the system picks one, and nothing then tells this process from others on the host.
+  const { host, port } = settings['thrift.listen'];
+  const address = port === 0 ? randomUUID().slice(0, 8) : formatAddress({ host, port });
+  return settings['cluster.replica-name'] ?? `${hostname()}/${address}`;
 }
 
 /** The one place where all parts are wired together. Nothing listens or connects yet. */
 export function createParts(settings: Settings, dependencies: Dependencies): Parts {
-  const { clock, log } = dependencies;
+  const { clock, log, logOutput } = dependencies;
   const tls = listenerTls(settings, 'thrift');
-  const upstream = createUpstream(settings, dependencies);
+  const budget = new Budget(maxBytesInFlight(settings));
+  const upstream = createUpstream(settings, dependencies, budget);
+  const restartWait = new RestartWait(upstream.servers, clock, settings['metastore.restart-wait']);
   const warnings = new ThrottledLog(log, clock);
   const policy = new ReadPolicy(settings);
   const { defaultCatalog, strict } = policy;
@@ -127,14 +156,25 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
           },
         });
   const stream = dependencies.stream ?? createStream(settings);
-  const replicas = stream && new Replicas(stream, invalidator, clock, quarantineMs, log);
+  const replicas =
+    stream &&
+    new Replicas({
+      ...{ stream, invalidator, clock, log, quarantineMs },
+      name: replicaName(settings),
+      graceMs: settings['cluster.grace'],
+    });
+  const peers = replicas && new Peers({ clock, replicas, cache, ledger, warnings });
   const leases = new Leases(invalidator, replicas, clock);
 
   const observer = settings['advice.enabled'] ? new WorkloadObserver(workload, log) : undefined;
-  const reads = new ReadPath({ clock, cache, policy, upstream, eventLog, replicas, observer });
+  const reads = new ReadPath({
+    ...{ clock, cache, budget, policy },
+    ...{ upstream, eventLog, replicas, observer },
+  });
   const guard = new Guard(cache, ledger, {
     clock,
     defaultCatalog,
+    peers,
     carryOver: settings['guard.carry-over'],
   });
   const locks = new Locks(leases, {
@@ -144,15 +184,23 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   });
   const writes = new WritePath({
     ...{ defaultCatalog, quarantineMs, leases, locks, guard },
-    ...{ eventLog, observer, log, warnings },
+    ...{ eventLog, replicas, observer, log, warnings },
   });
   const callTimes = new CallTimes();
-  const dispatcher = new Dispatcher({ clock, log, upstream, reads, writes, callTimes });
+  const dispatcher = new Dispatcher({
+    clock,
+    log,
+    upstream,
+    restartWait,
+    reads,
+    writes,
+    callTimes,
+  });
   const listener = new Listener({
     clock,
+    budget,
     limits: {
       maxRequestBytes: settings['thrift.max-request-size'],
-      maxBufferedBytes: settings['thrift.max-buffered-size'],
       maxPipelinedCalls: settings['thrift.max-pipelined-calls'],
       stallTimeout: settings['thrift.stall-timeout'],
     },
@@ -163,18 +211,8 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   });
 
   return {
-    ...{ clock, log, settings, policy, cache, upstream, workload, callTimes },
-    ...{
-      invalidator,
-      eventLog,
-      replicas,
-      leases,
-      ledger,
-      guard,
-      reads,
-      writes,
-      dispatcher,
-      listener,
-    },
+    ...{ clock, log, logOutput, settings, budget, policy, cache, workload, callTimes },
+    ...{ upstream, restartWait, invalidator, eventLog, replicas, leases, ledger, peers, guard },
+    ...{ reads, writes, dispatcher, listener },
   };
 }

@@ -9,7 +9,7 @@ import { Store } from './store.js';
 import type { Bounds } from './store.js';
 import type { SuspectKeeper } from './suspects.js';
 import type { Slot } from './tree.js';
-import type { Key, Loaded, LoadedItem, Path, Query, Scope, Stamp } from './types.js';
+import type { Key, Loaded, LoadedItem, Path, Query, Reader, Scope, Stamp } from './types.js';
 
 export interface CacheOptions extends Bounds {
   readonly clock: Clock;
@@ -64,6 +64,7 @@ export class Cache<Answer> {
     query: Query<Answer>,
     now: number,
     checked: boolean,
+    reader: Reader,
   ): Result<Answer> | Promise<Result<Answer>> | undefined {
     const { keys, region } = query;
     const { ttl, missingTtl, refresh } = region.lifetimes;
@@ -90,7 +91,7 @@ export class Cache<Answer> {
     }
 
     if (aging) this.#refresh(query, aging);
-    if (lacking) return this.#complete(query, values.map(snapshot), lacking, now, checked);
+    if (lacking) return this.#complete(query, values.map(snapshot), lacking, now, checked, reader);
     region.hits += keys.length;
     return { outcome: 'hit', values };
   }
@@ -182,6 +183,7 @@ export class Cache<Answer> {
     lacking: readonly number[],
     now: number,
     checked: boolean,
+    reader: Reader,
   ): Promise<Result<Answer>> {
     const { keys, region } = query;
     const own = new Load(this.#store, query, false);
@@ -213,7 +215,7 @@ export class Cache<Answer> {
 
     let results: Loaded<Answer>[];
     try {
-      results = await Promise.all(loads.map((load) => load.run(now)));
+      results = await Promise.all(loads.map((load) => load.run(now, reader)));
     } catch (error) {
       count(held);
       if (!this.#fillWithStale(query, values, lacking)) throw error;
@@ -231,7 +233,7 @@ export class Cache<Answer> {
     if (oneLoadForAll && (tookJoined || isSharedError))
       return { outcome, reason, answer: first.answer };
     if (tookJoined && takeOwn(values, own, first)) return { outcome, reason, values };
-    const again = await query.load([...keys.keys()], false);
+    const again = await query.load([...keys.keys()], [reader]);
     return { outcome, reason, answer: again.answer };
   }
 

@@ -1,7 +1,7 @@
 import { Pacer } from '../runtime/pacer.js';
 import type { Store } from './store.js';
 import type { Slot } from './tree.js';
-import type { Loaded, LoadedItem, Query, Stamp } from './types.js';
+import type { Loaded, LoadedItem, Query, Reader, Stamp } from './types.js';
 
 const STORE_STRIDE = 500;
 
@@ -23,6 +23,7 @@ export class Load<Answer> {
   /** The slot claimed for each wanted index; none for a key that a write holds. */
   readonly #wanted = new Map<number, Slot<Load<Answer>> | undefined>();
   readonly #results = new Map<Slot, LoadedItem>();
+  readonly #readers: Reader[] = [];
   #found: Stamp | undefined;
   #done: Promise<Loaded<Answer>> | undefined;
 
@@ -53,7 +54,8 @@ export class Load<Answer> {
   }
 
   /** Sends the load, or joins it if it has been sent. */
-  run(now: number): Promise<Loaded<Answer>> {
+  run(now: number, reader?: Reader): Promise<Loaded<Answer>> {
+    if (reader) this.#readers.push(reader);
     if (this.#done) return this.#done;
     this.startedAt = now;
     return (this.#done = this.#fetch());
@@ -73,7 +75,7 @@ export class Load<Answer> {
   async #fetch(): Promise<Loaded<Answer>> {
     const epoch = this.#store.epochs.begin();
     try {
-      const loaded = await this.#query.load([...this.#wanted.keys()], this.background);
+      const loaded = await this.#query.load([...this.#wanted.keys()], this.#readers);
       if (loaded.items) await this.#keep(loaded.items, epoch);
       this.#releaseSlots();
       for (const scope of loaded.outdates ?? []) this.#store.invalidate(scope);

@@ -122,14 +122,15 @@ export class Store<Claim> {
   }
 
   /** Returns how many values were dropped. A subtree of any size goes out of reach at once. */
-  invalidate({ path, items, where }: Scope): number {
+  invalidate({ path, items, where, sparesLoads }: Scope): number {
     const node = this.#root.descend(path);
     if (!node) return 0;
     if (!items && !where) return this.#detach(node);
     const slots = items ? items.flatMap((item) => node.slotsOf(item)) : [...node.ownSlots()];
     let dropped = 0;
     for (const slot of slots) {
-      const matches = !where || !slot.stamp || (!slot.stamp.missing && where(unpack(slot)));
+      const matches =
+        !where || (slot.stamp ? !slot.stamp.missing && where(unpack(slot)) : !sparesLoads);
       if (matches) dropped += this.remove(slot);
     }
     return dropped;

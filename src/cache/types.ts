@@ -15,6 +15,8 @@ export interface Scope {
   readonly items?: readonly string[];
   /** Only the found entries at the path whose bytes match, and the loads under way there. */
   readonly where?: (bytes: Buffer) => boolean;
+  /** With `where`: the loads under way go on. */
+  readonly sparesLoads?: boolean;
 }
 
 /** In milliseconds. 0 turns each of them off. */
@@ -80,6 +82,13 @@ export interface Loaded<Answer> {
   readonly outdates?: readonly Scope[];
 }
 
+/** A client that waits for a load. */
+export interface Reader {
+  readonly gone: boolean;
+  /** It can be given an answer that is still arriving, which nobody else can then have. */
+  readonly takesStreams: boolean;
+}
+
 export interface Query<Answer> {
   /** At least one, and no two alike. */
   readonly keys: readonly Key[];
@@ -87,6 +96,9 @@ export interface Query<Answer> {
   readonly tracking: Tracking | undefined;
   /** "Not found" may be answered from memory, or from another reader's load, only after a check. */
   readonly checksMissing: boolean;
-  /** `wanted` holds indexes into `keys`. Rejects if the origin gave no answer. */
-  load(wanted: readonly number[], background: boolean): Promise<Loaded<Answer>>;
+  /**
+   * `wanted` holds indexes into `keys`. `readers` is empty for a refresh. Otherwise it starts with
+   * the reader that began the load, and grows as others join. Rejects if the origin gave no answer.
+   */
+  load(wanted: readonly number[], readers: readonly Reader[]): Promise<Loaded<Answer>>;
 }

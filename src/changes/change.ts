@@ -49,7 +49,7 @@ export function describeChange(change: Change): string | undefined {
 }
 
 /** Past this, dropping all of a table's partitions is quicker than dropping them one by one. */
-const MAX_NAMED_PARTITIONS = 10_000;
+export const MAX_NAMED_PARTITIONS = 10_000;
 
 /** Without any spec, or with one that could not be read, it is all partitions of the table. */
 export function partitionsChange(

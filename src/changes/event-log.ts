@@ -4,7 +4,6 @@ import type { Identity } from '../identity/identity.js';
 import { trueWithin } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
-import { Pacer } from '../runtime/pacer.js';
 import { UpstreamError } from '../upstream/errors.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { EVERYTHING } from './change.js';
@@ -12,6 +11,7 @@ import type { Change } from './change.js';
 import { changesOf } from './event-changes.js';
 import type { EventOptions } from './event-changes.js';
 import type { Invalidator, Source } from './invalidator.js';
+import { LogCursor } from './log-cursor.js';
 import { LogReader } from './log-reader.js';
 import { explainExactness, explainLogState } from './log-state.js';
 import type { Exactness, LogState } from './log-state.js';
@@ -30,10 +30,8 @@ export interface EventLogParts extends EventOptions {
   readonly beginCheck: () => (changed: readonly Scope[]) => void;
 }
 
-const EVENTS_PER_CALL = 200;
-/** Past this, starting afresh is quicker than reading the backlog, and leaves nothing stale. */
-const MAX_BACKLOG = 5000;
-const PARSE_STRIDE_BYTES = 1 << 20;
+/** Past this many scopes and items, a check reports that anything may have changed. */
+const MAX_REPORTED_CHANGES = 20_000;
 /** A refused poll is tried ever more seldom, because the metastore logs every refusal. */
 const LONGEST_REFUSED_PAUSE_MS = 30_000;
 /** A read waits no longer than this for a check. It then goes to the metastore. */
@@ -53,18 +51,22 @@ export class EventLog {
   readonly #reader: LogReader;
   readonly #survey: ServerSurvey;
   readonly #polls = new SharedRuns(() => this.#poll());
-  /** The last id seen. While the log is usable, all events up to it are applied. */
-  #cursor: number | undefined;
-  #eventsAtCursor = 1;
+  /** Undefined until the log is usable, and while it is off. It is kept while the log is out of reach. */
+  #cursor: LogCursor | undefined;
+  /** The id of a log that has not yet shown that it is on. */
+  #idleAt: number | undefined;
   #repeatedId = false;
   /** The cursor before a relayed write that must have left an event. */
   #mustPass: number | undefined;
   /** A write failed to move the log, so the metastore's settings no longer count as proof. */
   #disproved = false;
   #surveyedConnections = 0;
-  /** What the last poll found. Entries that were kept under another finding cannot be checked. */
+  /** What the last poll found. */
   #finding: Exactness = 'not_usable';
+  /** The log has been found inexact since the last flush, so a check cannot vouch for what is cached. */
+  #mayHaveMissed = false;
   #changedSinceCheck: Scope[] = [];
+  #changesToReport = 0;
   #syncedAt: number | undefined;
   #pollingSince: number | undefined;
   #awaitedCheck: { poll: Promise<boolean>; inTime: Promise<boolean> } | undefined;
@@ -119,7 +121,7 @@ export class EventLog {
 
   /** Call it before a table write is sent, and the function that it returns after a success. */
   expectEvent(): () => void {
-    const before = this.state === 'usable' ? this.#cursor : undefined;
+    const before = this.state === 'usable' ? this.#cursor?.id : undefined;
     return () => {
       if (before !== undefined) this.#mustPass = Math.max(before, this.#mustPass ?? before);
     };
@@ -133,65 +135,55 @@ export class EventLog {
       await this.#readOn();
       if (this.state === 'usable') await this.#surveyServers();
     } catch (error) {
-      this.#cursor = undefined;
       this.#enter(error instanceof UpstreamError ? 'unreachable' : 'refused', causeOf(error));
     }
     await this.#noteFinding(this.#judgeExactness());
     this.#pollingSince = undefined;
     if (this.state === 'usable') this.#syncedAt = askedAt;
-    if (this.#finding === 'exact') endCheck(this.#changedSinceCheck);
-    this.#changedSinceCheck = [];
-    return this.#finding === 'exact';
+    if (this.#finding !== 'exact') return false;
+    endCheck(this.#changedSinceCheck.splice(0));
+    this.#changesToReport = 0;
+    return true;
   }
 
   async #readOn(): Promise<void> {
     const mustPass = this.#mustPass;
     this.#mustPass = undefined;
     const id = await this.#reader.currentId();
-    if (this.state !== 'usable' || this.#cursor === undefined) return this.#awaitProof(id);
-    if (id !== mustPass || id !== this.#cursor) return this.#follow(this.#cursor, id);
-    this.#disproved = true;
-    this.#enter('off');
+    const cursor = this.#cursor;
+    if (!cursor) return this.#awaitProof(id);
+    if (id === cursor.id && id === mustPass) {
+      this.#disproved = true;
+      return this.#turnOff(id);
+    }
+    // The metastore may have come back from an outage without its listener.
+    if (this.state !== 'usable' && id === cursor.id && !(await this.#reader.hasListener()))
+      return this.#turnOff(id);
+    const gap = await cursor.advance(this.#reader, id, async (event) => {
+      await this.#apply(await changesOf(event, this.#parts), 'event');
+      this.applied++;
+    });
+    this.#repeatedId ||= cursor.sawRepeatedId;
+    if (gap !== undefined) await this.#skipGap(id, gap);
+    this.#enter('usable');
+  }
+
+  #turnOff(id: number, state: LogState = 'off'): void {
+    this.#cursor = undefined;
+    this.#idleAt = id;
+    this.#enter(state);
   }
 
   /** A log that is off looks like an idle one. It must move, or the settings must show a listener. */
   async #awaitProof(id: number): Promise<void> {
-    if (this.#cursor !== undefined && id > this.#cursor) {
+    if (this.#idleAt !== undefined && id > this.#idleAt) {
       this.#disproved = false;
     } else {
       const configured = !this.#disproved && (await this.#reader.hasListener());
-      this.#cursor = id;
-      if (!configured || id === 0) return this.#enter(configured ? 'empty' : 'off');
+      if (!configured || id === 0) return this.#turnOff(id, configured ? 'empty' : 'off');
     }
     await this.#startAfresh(id);
     this.#enter('usable');
-  }
-
-  async #follow(cursor: number, id: number): Promise<void> {
-    if (id < cursor) {
-      this.#repeatedId = true;
-      return this.#skipGap(id, 'its id went back');
-    }
-    if (id - cursor > MAX_BACKLOG) return this.#skipGap(id, `${id - cursor} events are waiting`);
-    const pacer = new Pacer(PARSE_STRIDE_BYTES);
-    while (cursor < id) {
-      // The last event is asked for again, because a second one may have taken its id since.
-      const events = await this.#reader.eventsAfter(cursor - 1, EVENTS_PER_CALL + 1);
-      const again = events.filter(([eventId]) => eventId === cursor).length;
-      if (again === events.length) return this.#skipGap(id, `the events after ${cursor} are gone`);
-      const hasTwin = again > this.#eventsAtCursor;
-      if (hasTwin) this.#eventsAtCursor = 0;
-      for (const [eventId, event] of events.slice(hasTwin ? 0 : again)) {
-        if (eventId !== cursor && eventId !== cursor + 1)
-          return this.#skipGap(id, `event ${eventId} follows ${cursor}`);
-        this.#eventsAtCursor = eventId === cursor ? this.#eventsAtCursor + 1 : 1;
-        if (this.#eventsAtCursor > 1) this.#repeatedId = true;
-        await this.#apply(await changesOf(event, this.#parts), 'event');
-        this.#cursor = cursor = eventId;
-        this.applied++;
-        if (pacer.due(event.message?.length)) await pacer.pause();
-      }
-    }
   }
 
   async #skipGap(id: number, cause: string): Promise<void> {
@@ -201,14 +193,17 @@ export class EventLog {
   }
 
   async #startAfresh(id: number): Promise<void> {
-    this.#cursor = id;
-    this.#eventsAtCursor = 1;
+    this.#cursor = new LogCursor(id);
     await this.#apply([EVERYTHING], 'reset');
   }
 
   async #apply(changes: readonly Change[], source: Source): Promise<void> {
     const { scopes } = await this.#parts.invalidator.apply(changes, source);
-    this.#changedSinceCheck.push(...scopes);
+    for (const scope of scopes) {
+      this.#changedSinceCheck.push(scope);
+      this.#changesToReport += 1 + (scope.items?.length ?? 0);
+    }
+    if (this.#changesToReport > MAX_REPORTED_CHANGES) this.#changedSinceCheck = [{ path: [] }];
   }
 
   async #surveyServers(): Promise<void> {
@@ -227,10 +222,11 @@ export class EventLog {
   }
 
   async #noteFinding(finding: Exactness): Promise<void> {
-    const before = this.#finding;
-    if (finding === before || this.#stopped) return;
-    // Changes may have gone unseen until now. A log that has just become usable was flushed for that.
-    if (finding === 'exact' && before !== 'not_usable') await this.#apply([EVERYTHING], 'reset');
+    if (finding === this.#finding || this.#stopped) return;
+    if (finding === 'exact' && this.#mayHaveMissed) await this.#apply([EVERYTHING], 'reset');
+    // An outage, or a server that has not been asked yet, says nothing against the log.
+    if (finding !== 'not_usable' && finding !== 'unverified')
+      this.#mayHaveMissed = finding !== 'exact';
     this.#finding = finding;
     if (finding === 'not_usable') return;
     const { log, strict } = this.#parts;

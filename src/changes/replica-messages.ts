@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { LockIds } from '../hive/locks.js';
 import { EVERYTHING } from './change.js';
 import type { Change } from './change.js';
@@ -19,13 +20,54 @@ export interface AnnouncedLease {
   readonly leftMs?: number;
 }
 
+const BEAT = z.object({
+  kind: z.literal('beat'),
+  name: z.string(),
+  serial: z.number(),
+  /** All that the sender knows of: see `membership.ts`. */
+  members: z.array(
+    z.object({
+      id: z.string(),
+      name: z.string(),
+      silentMs: z.number(),
+      /** The last beat of that member which the sender has read. */
+      heard: z.number().optional(),
+      /** The sender needs a beat of that member before it can serve hits. */
+      lapsed: z.boolean(),
+    }),
+  ),
+});
+
+/** About suspect copies: see `write/guard/peers.ts`. An answer without a parcel has no copies. */
+const GUARD_NOTE = z.object({
+  kind: z.enum(['ask', 'answer', 'cleared', 'handover']),
+  parcel: z.string().optional(),
+  /** For an answer, the parcel of the ask. */
+  to: z.string().optional(),
+});
+
+const NOTE = z.union([BEAT, GUARD_NOTE, z.object({ kind: z.literal('goodbye') })]);
+
+export type Beat = z.infer<typeof BEAT>;
+export type GuardNote = z.infer<typeof GUARD_NOTE>;
+/** It travels in a flush of nothing, so a replica that does not know it loses no entries to it. */
+export type Note = z.infer<typeof NOTE>;
+
 export type ReplicaMessage = { readonly replica: string } & (
-  | { readonly type: 'flush'; readonly changes: readonly Change[] }
+  | { readonly type: 'flush'; readonly changes: readonly Change[]; readonly note?: Note }
   /** Begins or renews a lease. If its replica dies, it ends after `holdMs`. */
   | ({ readonly type: 'begin'; readonly holdMs: number } & AnnouncedLease)
   | ({ readonly type: 'end' } & AnnouncedLease)
   /** The replica may have written unannounced. These are all the leases that it has. */
-  | { readonly type: 'join'; readonly holdMs: number; readonly open: readonly AnnouncedLease[] }
+  | {
+      readonly type: 'join';
+      readonly holdMs: number;
+      readonly open: readonly AnnouncedLease[];
+      /** Absent for a replica of a release that sends no beats. */
+      readonly name?: string;
+      /** It has just started, and has certainly written nothing. */
+      readonly fresh?: boolean;
+    }
 );
 
 /** Every replica reads every message, so a long list of partitions becomes its table's. */
@@ -71,7 +113,7 @@ const listOf = (value: unknown, check: (element: Fields) => boolean): boolean =>
   Array.isArray(value) &&
   value.every((element: Fields | null) => element !== null && check(element));
 
-function isChange(change: Fields): boolean {
+export function isChange(change: Fields): boolean {
   const { kind, ids = [], columns = [], values = [] } = change;
   if (!isText(kind) || !Object.hasOwn(NAMES_OF, kind)) return false;
   if (kind === 'matchingPartitions' && !(change.columns && change.values)) return false;
@@ -102,5 +144,7 @@ export function decodeReplicaMessage(text: string): ReplicaMessage | undefined {
     (type === 'end' && isLease(message)) ||
     (type === 'begin' && typeof holdMs === 'number' && isLease(message)) ||
     (type === 'join' && typeof holdMs === 'number' && listOf(message.open, isLease));
-  return valid ? (message as ReplicaMessage) : undefined;
+  if (!valid || !(message.name === undefined || isText(message.name))) return undefined;
+  if (message.note !== undefined) message.note = NOTE.safeParse(message.note).data;
+  return message as ReplicaMessage;
 }

@@ -6,12 +6,12 @@ import { causeOf } from '../runtime/errors.js';
 import { EVERYTHING } from './change.js';
 import type { Change } from './change.js';
 import type { Invalidator } from './invalidator.js';
+import { BEAT_MS, Membership } from './membership.js';
 import { decodeReplicaMessage, encodeReplicaMessage, shortened } from './replica-messages.js';
-import type { AnnouncedLease, ReplicaMessage } from './replica-messages.js';
+import type { AnnouncedLease, GuardNote, Note, ReplicaMessage } from './replica-messages.js';
 import { SharedRuns } from './shared-runs.js';
 import type { SharedStream, StreamEntry } from './valkey-stream.js';
 
-const POLL_MS = 500;
 const ENTRIES_PER_READ = 500;
 /** A lease is announced again this many times in a quarantine. */
 const RENEWALS = 5;
@@ -26,63 +26,99 @@ export interface SharedLeases {
   releaseAllOf(replica: string): void;
 }
 
+/** The guard's side of the stream: `write/guard/peers.ts`. */
+export interface GuardNotes {
+  /** `ageMs` is set for a note from before this replica started. */
+  onNote(replica: string, note: GuardNote, ageMs: number | undefined): void;
+  onGoodbye(replica: string): void;
+}
+
+export interface ReplicasParts {
+  readonly stream: SharedStream;
+  readonly invalidator: Invalidator;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly name: string;
+  readonly quarantineMs: number;
+  readonly graceMs: number;
+}
+
 /**
  * Shares leases and flushes with the other replicas through one ordered stream. A replica appends
  * a message before it answers its client, and a read first catches up with the stream. So a read on
- * any replica sees every write that was answered before it.
+ * any replica sees every write that was answered before it. `membership.ts` keeps that true when a
+ * replica cannot append.
  */
 export class Replicas {
   /** Why the stream is out of reach; undefined while it is not. */
   failure: string | undefined;
   gaps = 0;
+  readonly members: Membership;
   readonly #id = randomUUID();
-  readonly #stream: SharedStream;
-  readonly #invalidator: Invalidator;
-  readonly #clock: Clock;
-  readonly #log: Logger;
+  readonly #parts: ReplicasParts;
   readonly #holdMs: number;
+  readonly #startedAt: number;
   readonly #runs = new SharedRuns(() => this.#sync());
   #leases: SharedLeases | undefined;
+  #guard: GuardNotes | undefined;
   /** `joining` already announces, but its cache may not be used yet. */
   #state: 'out' | 'joining' | 'joined' = 'out';
+  /** The others have been told that this replica exists. */
+  #known = false;
+  /** Until then, others may be serving hits on a promise from a connection that has been lost. */
+  #boundUntil = -Infinity;
   #cursor = '';
+  #watching = false;
+  #lastWarning = '';
   #timers: Cancel[] = [];
   #stopped = false;
 
-  constructor(
-    stream: SharedStream,
-    invalidator: Invalidator,
-    clock: Clock,
-    quarantineMs: number,
-    log: Logger,
-  ) {
-    this.#stream = stream;
-    this.#invalidator = invalidator;
-    this.#clock = clock;
-    this.#log = log;
-    this.#holdMs = quarantineMs + quarantineMs / RENEWALS;
+  constructor(parts: ReplicasParts) {
+    this.#parts = parts;
+    this.#holdMs = parts.quarantineMs + parts.quarantineMs / RENEWALS;
+    this.#startedAt = parts.clock.now();
+    this.members = new Membership({ id: this.#id, name: parts.name }, parts.clock, parts.graceMs);
   }
 
   get joined(): boolean {
     return this.#state === 'joined';
   }
 
+  /** Whether the cache may be used, just after `catchUp`. */
+  get inStep(): boolean {
+    return this.joined && this.members.complete;
+  }
+
+  /** The others stop serving hits only for a replica that they know of. */
+  get whyNoWrites(): string | undefined {
+    const { clock, graceMs } = this.#parts;
+    if (this.#known || clock.now() - this.#startedAt >= graceMs) return undefined;
+    return `this replica has not yet joined the others (${this.failure ?? 'it is connecting'})`;
+  }
+
   /** Resolves after the first attempt to join. */
-  async start(leases: SharedLeases): Promise<void> {
+  async start(leases: SharedLeases, guard?: GuardNotes): Promise<void> {
+    const { clock } = this.#parts;
     this.#leases = leases;
+    this.#guard = guard;
     this.#timers = [
-      every(this.#clock, POLL_MS, () => void this.#runs.next()),
-      every(this.#clock, this.#holdMs / (RENEWALS + 1), () => {
-        for (const lease of leases.own()) if (lease.kind !== 'lock') void this.announceLease(lease);
-      }),
+      every(clock, BEAT_MS, () => void this.#runs.next()),
+      every(clock, this.#holdMs / (RENEWALS + 1), () => this.#renewLeases()),
     ];
     await this.#runs.next();
+  }
+
+  /** Call it once no more writes can be sent. The others then go on without this replica at once. */
+  async sayGoodbye(): Promise<void> {
+    await this.#runs.next();
+    this.#stopped = true;
+    await this.sendNote({ kind: 'goodbye' });
   }
 
   stop(): void {
     this.#stopped = true;
     for (const cancel of this.#timers) cancel();
-    this.#stream.close();
+    this.#parts.stream.close();
   }
 
   /** Applies every message that was appended before this call. False if the stream is out of reach. */
@@ -90,15 +126,11 @@ export class Replicas {
     return this.joined ? this.#runs.next() : Promise.resolve(false);
   }
 
-  /** A write goes on even if nobody hears of its lease. */
+  /** Resolves once no other replica can serve the lease's scope, whether or not it was told. */
   async announceLease(lease: AnnouncedLease): Promise<void> {
     if (lease.changes.length === 0) return;
-    await this.#announce({
-      type: 'begin',
-      replica: this.#id,
-      holdMs: lease.leftMs ?? this.#holdMs,
-      ...brief(lease),
-    });
+    const holdMs = lease.leftMs ?? this.#holdMs;
+    await this.#announce({ type: 'begin', replica: this.#id, holdMs, ...brief(lease) });
   }
 
   /** False if the other replicas were not told. */
@@ -114,69 +146,140 @@ export class Replicas {
     return this.#announce({ type: 'flush', replica: this.#id, changes: shortened(changes) });
   }
 
-  async #announce(message: ReplicaMessage): Promise<boolean> {
-    if (this.#state === 'out') return false;
+  sendNote(note: Note): Promise<boolean> {
+    return this.#append({ type: 'flush', replica: this.#id, changes: [], note });
+  }
+
+  /** Undefined if the stream is out of reach. A call that fails ends its connection, as any does. */
+  async useStream<Value>(
+    use: (stream: SharedStream) => Promise<Value>,
+  ): Promise<Value | undefined> {
+    if (this.#state === 'out') return undefined;
     try {
-      await this.#stream.append(encodeReplicaMessage(message));
-      return true;
+      return await use(this.#parts.stream);
     } catch (error) {
       this.#dropOut(error);
-      return false;
+      return undefined;
     }
   }
 
+  async #announce(message: ReplicaMessage): Promise<boolean> {
+    const { clock } = this.#parts;
+    const told = await this.#append(message);
+    // Even a message that was appended may be on a server that the others no longer use.
+    const waitMs = this.#boundUntil - clock.now();
+    if (waitMs > 0) await new Promise<void>((waited) => clock.after(waitMs, waited));
+    return told;
+  }
+
+  async #append(message: ReplicaMessage): Promise<boolean> {
+    return !!(await this.useStream((stream) => stream.append(encodeReplicaMessage(message))));
+  }
+
+  #renewLeases(): void {
+    for (const lease of this.#leases?.own() ?? [])
+      if (lease.kind !== 'lock') void this.announceLease(lease);
+  }
+
   async #sync(): Promise<boolean> {
+    if (this.#stopped) return false;
     try {
       if (this.joined && !(await this.#readOn())) {
         this.gaps++;
-        this.#log.warn('Missed messages from other replicas; all replicas flush everything');
-        this.#state = 'out';
+        this.#parts.log.warn('Missed messages from other replicas; all replicas flush everything');
+        this.#leave();
       }
       if (!this.joined) await this.#join();
+      if (this.joined) this.#tendMembers();
     } catch (error) {
       this.#dropOut(error);
     }
     return this.joined;
   }
 
+  #tendMembers(): void {
+    const { log, invalidator, name } = this.#parts;
+    for (const { name: replica, replaced } of this.members.forgetLost()) {
+      // It may have written unannounced.
+      void invalidator.apply([EVERYTHING], 'reset');
+      if (replaced) log.info({ replica }, 'A replica has restarted; flushed everything');
+      else
+        log.error(
+          { replica },
+          'Gave up a replica after cluster.grace. If it still runs, stop it: its writes go unseen',
+        );
+    }
+    const beat = this.#stopped ? undefined : this.members.takeBeat();
+    if (!beat) return;
+    void this.sendNote(beat);
+    if (!this.#watching) void this.#watch();
+
+    const missing = this.members.missing.map((member) => member.name);
+    let warning =
+      missing.length > 0
+        ? `No hits until these replicas are heard again: ${missing.join(', ')}`
+        : '';
+    if (this.members.hasNamesake)
+      warning = `Another replica is also called ${name}: set cluster.replica-name`;
+    if (warning && warning !== this.#lastWarning) log.warn(warning);
+    this.#lastWarning = warning;
+  }
+
+  /** Others wait for answers from this replica, so it reads each message as soon as that is there. */
+  async #watch(): Promise<void> {
+    this.#watching = true;
+    try {
+      while (this.joined && !this.#stopped) {
+        if (await this.#parts.stream.waitPast(this.#cursor)) await this.#runs.next();
+      }
+    } catch {
+      // The timer goes on reading, and finds out whether Valkey is lost.
+    }
+    this.#watching = false;
+  }
+
   /** False if the last entry read is gone: the stream was trimmed past it, or lost. */
   async #readOn(): Promise<boolean> {
     for (;;) {
-      const entries = await this.#stream.readFrom(this.#cursor, ENTRIES_PER_READ);
+      const entries = await this.#parts.stream.readFrom(this.#cursor, ENTRIES_PER_READ);
       if (entries[0]?.[0] !== this.#cursor) return false;
       for (const [id, text] of entries.slice(1)) {
-        await this.#invalidator.apply(this.#receive(text, 0), 'replica');
+        await this.#parts.invalidator.apply(this.#receive(text), 'replica');
         this.#cursor = id;
       }
       if (entries.length < ENTRIES_PER_READ) return true;
     }
   }
 
-  /** Has every replica flush, and learns from the stream's past which writes are still open. */
+  /** Tells the others of this replica, and learns of them and their leases from the stream's past. */
   async #join(): Promise<void> {
+    const { stream, invalidator, name, log } = this.#parts;
+    await stream.connect();
     // Writes wait for their announcements once it is joining, so Valkey must first show life.
-    await this.#stream.readFrom(undefined, 1);
+    await stream.readFrom(undefined, 1);
     this.#state = 'joining';
+    this.members.reconnect();
     const [replica, holdMs, open] = [this.#id, this.#holdMs, this.#leases?.own().map(brief) ?? []];
-    const own = await this.#stream.append(
-      encodeReplicaMessage({ type: 'join', replica, holdMs, open }),
+    const fresh = this.whyNoWrites !== undefined;
+    const own = await stream.append(
+      encodeReplicaMessage({ type: 'join', replica, holdMs, open, name, fresh }),
     );
-    for await (const [id, text] of this.#entriesBefore(own)) {
-      this.#receive(text, parseInt(own) - parseInt(id));
-    }
+    this.#known = true;
+    for await (const [id, text] of this.#entriesBefore(own))
+      this.#receive(text, { ageMs: Math.max(parseInt(own) - parseInt(id), 0), fresh });
     this.#cursor = own;
-    await this.#invalidator.apply([EVERYTHING], 'reset');
+    await invalidator.apply([EVERYTHING], 'reset');
     // An announcement that failed meanwhile calls for another join.
-    if (!(await this.#readOn()) || (this.#state as string) !== 'joining') return;
+    if (!(await this.#readOn()) || (this.#state as string) !== 'joining') return this.#leave();
     this.#state = 'joined';
     this.failure = undefined;
-    this.#log.info({ replica }, 'Joined the other replicas through Valkey');
+    log.info({ replica: name }, 'Joined the other replicas through Valkey');
   }
 
   async *#entriesBefore(end: string): AsyncGenerator<StreamEntry> {
     let from: string | undefined;
     for (let full = true; full;) {
-      const entries = await this.#stream.readFrom(from, ENTRIES_PER_READ);
+      const entries = await this.#parts.stream.readFrom(from, ENTRIES_PER_READ);
       full = entries.length === ENTRIES_PER_READ;
       for (const entry of entries) {
         if (entry[0] === end) return;
@@ -186,33 +289,54 @@ export class Replicas {
     }
   }
 
-  /** Keeps the leases in step, and returns what else the message makes out of date. */
-  #receive(text: string, ageMs: number): readonly Change[] {
+  /** Keeps leases and members in step, and returns what else the message makes out of date. */
+  #receive(text: string, past?: { ageMs: number; fresh: boolean }): readonly Change[] {
     const message = decodeReplicaMessage(text);
     if (!message) return [EVERYTHING];
     const { replica } = message;
+    const ageMs = past?.ageMs ?? 0;
     if (replica === this.#id) return [];
     switch (message.type) {
-      case 'flush':
+      case 'flush': {
+        const { note } = message;
+        if (note?.kind === 'beat') {
+          this.members.noteBeat(replica, note, ageMs);
+        } else if (note?.kind === 'goodbye') {
+          this.members.noteGoodbye(replica);
+          this.#guard?.onGoodbye(replica);
+        } else if (note && (!past || past.fresh)) {
+          this.#guard?.onNote(replica, note, past?.ageMs);
+        }
         return message.changes;
+      }
       case 'begin':
         this.#leases?.adopt(replica, message, message.holdMs - ageMs);
         return [];
       case 'end':
         return this.#leases?.release(message.write) ? [] : message.changes;
       case 'join':
+        if (message.name !== undefined) this.members.noteAlive(replica, message.name, ageMs);
         this.#leases?.releaseAllOf(replica);
         for (const lease of message.open)
           this.#leases?.adopt(replica, lease, (lease.leftMs ?? message.holdMs) - ageMs);
-        return [EVERYTHING];
+        // The stream may no longer hold the beginning of a long write.
+        if (!past) this.#renewLeases();
+        return message.fresh === true ? [] : [EVERYTHING];
     }
   }
 
-  #dropOut(error: unknown): void {
+  #leave(): void {
     this.#state = 'out';
+    this.#boundUntil = this.members.promisedUntil;
+  }
+
+  #dropOut(error: unknown): void {
+    this.#leave();
     if (this.failure === undefined && !this.#stopped) {
-      const effect = 'This replica relays every call and caches nothing until it is back';
-      this.#log.error({ cause: causeOf(error) }, `Lost Valkey. ${effect}`);
+      const effect = this.#known
+        ? 'This replica relays every call and caches nothing until it is back'
+        : 'This replica relays reads, and takes no writes until it has joined or cluster.grace has passed';
+      this.#parts.log.error({ cause: causeOf(error) }, `Lost Valkey. ${effect}`);
     }
     this.failure = causeOf(error);
   }

@@ -110,10 +110,14 @@ async function checkExactness(upstream: Upstream, settings: Settings): Promise<F
 async function checkValkey(settings: Settings): Promise<Finding[]> {
   const stream = createStream(settings);
   if (!stream) return [];
-  const finding = await stream.readFrom(undefined, 1).then(
-    (): Finding => ['ok', 'Valkey answers'],
-    (error: unknown): Finding => ['failed', causeOf(error)],
-  );
+  const finding = await stream
+    .connect()
+    .then(() => stream.readFrom(undefined, 1))
+    .then(() => stream.putParcel('check', Buffer.of(0), 1000))
+    .then(
+      (): Finding => ['ok', 'Valkey answers'],
+      (error: unknown): Finding => ['failed', causeOf(error)],
+    );
   stream.close();
   return [finding];
 }

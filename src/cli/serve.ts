@@ -1,7 +1,7 @@
 import { getHeapStatistics } from 'node:v8';
 import { pino } from 'pino';
 import type { Logger } from 'pino';
-import pretty from 'pino-pretty';
+import { prettyFactory } from 'pino-pretty';
 import { startApp } from '../app/app.js';
 import type { App } from '../app/app.js';
 import type { Settings } from '../config/settings.js';
@@ -10,33 +10,44 @@ import { systemClock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
 import { tuneRuntime } from '../runtime/tuning.js';
 import { VERSION } from '../runtime/version.js';
+import { LogOutput } from './log-output.js';
 import { settingsFrom } from './options.js';
 import type { SettingOptions } from './options.js';
 
-function createLog(settings: Settings): Logger {
+function createLog(settings: Settings): { log: Logger; output: LogOutput } {
   const level = settings['log.level'];
   const format = settings['log.format'];
   if (format === 'text' || (format === 'auto' && process.stdout.isTTY)) {
     const options = {
-      sync: true,
       singleLine: true,
       translateTime: 'SYS:HH:MM:ss',
       colorize: process.stdout.isTTY,
     };
-    return pino({ level, base: undefined }, pretty(options));
+    const output = new LogOutput(prettyFactory(options));
+    return { log: pino({ level, base: undefined }, output), output };
   }
+  const output = new LogOutput();
   const formatters = { level: (label: string): object => ({ level: label }) };
-  return pino({ level, formatters, timestamp: pino.stdTimeFunctions.isoTime });
+  return {
+    log: pino({ level, formatters, timestamp: pino.stdTimeFunctions.isoTime }, output),
+    output,
+  };
 }
 
 export async function serve(options: SettingOptions): Promise<void> {
   const { settings, warnings } = settingsFrom(options);
-  const log = createLog(settings);
+  const { log, output } = createLog(settings);
   tuneRuntime();
   const onValid = (): void => {
     for (const warning of [...warnings, ...heapWarning(settings)]) log.warn(warning);
   };
-  const starting = startApp(settings, { clock: systemClock, log, processMetrics: true, onValid });
+  const starting = startApp(settings, {
+    clock: systemClock,
+    log,
+    logOutput: output,
+    processMetrics: true,
+    onValid,
+  });
   const whenStarted = (action: (app: App) => unknown) => (): void =>
     void starting.then(action, () => {});
 
@@ -44,11 +55,11 @@ export async function serve(options: SettingOptions): Promise<void> {
   const onStopSignal = (signal: NodeJS.Signals): void => {
     if (stopping) {
       log.warn({ signal }, 'Stopped at once; calls in flight were cut off');
-      process.exit(1);
+      return void output.exit(1);
     }
     stopping = true;
     log.info({ signal }, 'Stopping once the calls in flight have finished');
-    whenStarted((app) => stop(app, log))();
+    whenStarted((app) => stop(app, log).then(() => output.exit(0)))();
   };
   process.on('SIGTERM', onStopSignal).on('SIGINT', onStopSignal);
   process.on(
@@ -81,7 +92,6 @@ async function stop(app: App, log: Logger): Promise<void> {
     log.warn('shutdown.timeout has passed; the remaining calls are cut off');
   await app.close();
   log.info('Stopped');
-  process.exit(0);
 }
 
 function reload(app: App, options: SettingOptions, log: Logger): void {

@@ -132,6 +132,15 @@ function idleSettings(settings: Settings): string[] {
       settings['cache.freshness'] === 'strict' && settings['cache.serve-stale-for'] > 0,
       'cache.serve-stale-for has no effect with cache.freshness=strict',
     ],
+    [
+      !!settings['cluster.sentinels'] && !settings['cluster.valkey-url'],
+      "cluster.sentinels has no effect without cluster.valkey-url, whose host is the primary's name",
+    ],
+    [
+      !!settings['cluster.tls.server-name'] &&
+        !/^(valkeys|rediss):/.test(settings['cluster.valkey-url'] ?? ''),
+      'cluster.tls.server-name has no effect unless cluster.valkey-url starts with valkeys://',
+    ],
   ];
   return notes.filter(([applies]) => applies).map(([, note]) => note);
 }

@@ -2,6 +2,7 @@ import { CACHE_NAMES } from '../hive/rules.js';
 import type { CacheName } from '../hive/rules.js';
 import {
   address,
+  addresses,
   anyText,
   count,
   duration,
@@ -73,8 +74,9 @@ export const SETTING_GROUPS = {
     'hive.metastore.thrift.client.connect-timeout': preset(timeout, '5s', 'The wait for a connection. A server that is silent this long in a call is probed, and given up if the probe takes as long.'),
     'hive.metastore.thrift.client.read-timeout': preset(timeout, '2m', 'How long a live server may stay silent in a read. A write is awaited while its socket lives.'),
     'metastore.max-connections': preset(count, '100', 'The cap on pooled connections, for all users together.'),
-    'metastore.max-queued-calls': preset(count, '10000', 'Calls that may wait for a connection. One more is refused at once.'),
+    'metastore.max-queued-calls': preset(count, '10000', 'Reads that may wait for a connection, and as many writes. Beyond that, one of the user with the most is refused at once.'),
     'metastore.queue-timeout': preset(timeout, '10s', 'How long a call may wait for a connection.'),
+    'metastore.restart-wait': preset(duration(), '2m', "For how long after the metastore goes down calls are held until it is back. After that, their clients' connections are closed at once."),
     'metastore.idle-timeout': preset(duration('1s'), '2m', 'When an unused connection is closed.'),
     'metastore.max-reply-size': preset(size('2047MB'), '1GB', 'The largest reply that is relayed.'),
     'metastore.framed': preset(flag, 'false', 'For a metastore with the framed transport on. Clients may use either transport.'),
@@ -91,7 +93,7 @@ export const SETTING_GROUPS = {
     'hive.metastore-cache.cache-missing': preset(flag, 'true', 'Whether "not found" is cached.'),
     'hive.metastore-cache.cache-missing-partitions': optional(flag, 'as `cache-missing`', 'Whether a partition that is not found is cached.'),
     'hive.metastore-cache.cache-missing-stats': optional(flag, 'as `cache-missing`', 'Whether the absence of column statistics is cached.'),
-    'cache.max-memory': preset(size(), '512MB', 'The bound on cached bytes, keys and bookkeeping included. Give the process twice this, and 150 MB more.'),
+    'cache.max-memory': preset(size(), '512MB', 'The bound on cached bytes, keys and bookkeeping included. The process needs [more](operations.md#memory).'),
     'cache.max-reply-size': preset(size('512MB'), '64MB', 'A larger reply is relayed and not stored.'),
     'cache.missing-ttl': optional(duration(), '10s; a table only as a checked read', 'The TTL of a database, table or partition that does not exist. It never exceeds the TTL. Setting it also serves "not found" for a table unchecked, which can make Iceberg\'s `registerTable` delete the metadata of a live table.', LIVE),
     'cache.exclude': optional(namePatterns, 'none', 'Schemas and tables that are never cached, such as `staging.*, *.tmp_*`.', LIVE),
@@ -109,6 +111,11 @@ export const SETTING_GROUPS = {
   },
   Replicas: {
     'cluster.valkey-url': optional(valkeyUrl, 'none', 'Joins the replicas that use the same Valkey or Redis: `valkey://HOST:6379`, or `valkeys://` for TLS.', SECRET),
+    'cluster.sentinels': optional(addresses, 'none', 'Finds the primary through these Sentinels. The host in `cluster.valkey-url` is then its name, such as `mymaster`.'),
+    'cluster.sentinel-password': optional(anyText, 'none', "The Sentinels' own password.", SECRET),
+    'cluster.tls.server-name': optional(word, 'the host in the URL', "The name that is sent to Valkey with TLS, and that its certificate must have."),
+    'cluster.replica-name': optional(word, 'the host name and `thrift.listen`', 'Must differ between replicas, and stay the same when one restarts. The others then need not wait out the grace after a crash.'),
+    'cluster.grace': preset(duration('5s'), '5m', 'For how long the others serve no hits when a replica falls silent without saying goodbye.'),
     'cluster.stream': preset(word, 'hms-cache', 'The key of the stream. Replicas in front of another metastore need another key.'),
     'cluster.timeout': preset(timeout, '2s', 'How long Valkey may take to answer before it counts as lost.'),
   },
@@ -116,9 +123,9 @@ export const SETTING_GROUPS = {
     'thrift.listen': preset(address, '127.0.0.1:9084', 'Where engines connect.'),
     'thrift.max-connections': preset(count, '10000', 'Clients at once. One more is closed at once.'),
     'thrift.max-request-size': preset(size('2047MB'), '256MB', 'The largest call.'),
-    'thrift.max-buffered-size': preset(size(), '1GB', 'The bytes of all calls that are arriving or in progress.'),
+    'thrift.max-buffered-size': optional(size(), '400MB, or 1.5 times the largest call', 'The bytes of all calls and replies in flight. Past a third of it, large messages take turns or are streamed.'),
     'thrift.max-pipelined-calls': preset(count, '128', 'Unanswered calls on one connection at which the proxy stops reading from it.'),
-    'thrift.stall-timeout': preset(timeout, '1m', 'How long a half-sent call, an unread reply or a TLS handshake may make no progress.'),
+    'thrift.stall-timeout': preset(timeout, '1m', 'How long a half-sent call, an unread reply, a call that waits for memory or a TLS handshake may make no progress.'),
   },
   Administration: {
     'admin.listen': preset(address, '127.0.0.1:9085', 'Where the page, the metrics and the admin routes are served.'),
@@ -157,6 +164,13 @@ export const SETTINGS = new Map(
     (group) => Object.entries(group) as [SettingKey, Setting][],
   ),
 );
+
+const DEFAULT_BYTES_IN_FLIGHT = 400 << 20;
+
+export function maxBytesInFlight(settings: Settings): number {
+  const forLargestCall = Math.ceil(1.5 * settings['thrift.max-request-size']);
+  return settings['thrift.max-buffered-size'] ?? Math.max(DEFAULT_BYTES_IN_FLIGHT, forLargestCall);
+}
 
 export function variableOf(key: string): string {
   return `HMS_CACHE_${key.toUpperCase().replace(/[.-]/g, '_')}`;

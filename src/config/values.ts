@@ -98,6 +98,10 @@ export const address: ValueType<Address> = {
   parse: (text) => parseAddress(text, 0),
 };
 
+export const addresses = listOf('HOST:PORT, or several with commas between', (text) =>
+  parseAddress(text, 1),
+);
+
 export const metastoreUris = listOf(
   'thrift://HOST:PORT, or several with commas between',
   (text) => {

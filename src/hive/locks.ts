@@ -1,8 +1,11 @@
+import { Type } from '../wire/protocol.js';
 import type { Reply } from '../wire/protocol.js';
 import { eachStructAt, firstStructAt } from '../wire/result.js';
-import type { FieldPath, Struct } from '../wire/struct.js';
+import { Struct } from '../wire/struct.js';
+import type { FieldPath } from '../wire/struct.js';
 import { normalize, splitCatalog } from './names.js';
 import type { LockNaming } from './rules.js';
+import { nameIn } from './targets.js';
 
 /* Hive's lock calls. Each takes one request struct, whose field ids are the same in every version. */
 
@@ -18,6 +21,10 @@ const SHOWN = {
   type: 6,
   transaction: 7,
 } as const;
+
+/** Past this many components, a lock on a partition counts as one on its table. */
+const MAX_PARTITION_LOCKS = 1000;
+const MAX_LOCKED = 2 * MAX_PARTITION_LOCKS;
 
 const SHARED_READ = 1;
 const STATES: Partial<Record<number, LockState>> = { 1: 'acquired', 2: 'waiting' };
@@ -42,27 +49,33 @@ function lockedTable(
   struct: Struct,
   fields: Record<keyof typeof COMPONENT, number>,
 ): LockedTable[] {
-  const [database, table] = [struct.text(fields.database), struct.text(fields.table)];
+  const [database, table] = [nameIn(struct, fields.database), nameIn(struct, fields.table)];
   if (!database || !table) return [];
   return [
     {
       database: splitCatalog(database).database,
       table: normalize(table),
-      partition: struct.text(fields.partition),
+      partition: nameIn(struct, fields.partition),
       sharedRead: struct.int32(fields.type) === SHARED_READ,
     },
   ];
 }
 
-/** From the arguments of `lock`. Transaction 0 is none. */
-export function lockRequest(args: Struct): {
-  tables: LockedTable[];
-  transaction: number | undefined;
-} {
+/** From the arguments of `lock`. `tables` is undefined if there are too many to list. Transaction 0 is none. */
+export async function lockRequest(
+  args: Struct,
+): Promise<{ tables: LockedTable[] | undefined; transaction: number | undefined }> {
   const request = args.struct(1);
+  const tables = new Map<string, LockedTable>();
+  await request?.inTurns(REQUEST.components, Type.STRUCT, ({ start }) => {
+    for (const locked of lockedTable(new Struct(args.bytes, start), COMPONENT)) {
+      const kept = tables.size < MAX_PARTITION_LOCKS ? locked : { ...locked, partition: undefined };
+      tables.set(JSON.stringify(kept), kept);
+    }
+    return tables.size <= MAX_LOCKED;
+  });
   return {
-    tables:
-      request?.structs(REQUEST.components).flatMap((each) => lockedTable(each, COMPONENT)) ?? [],
+    tables: tables.size <= MAX_LOCKED ? [...tables.values()] : undefined,
     transaction: request?.int64(REQUEST.transaction) || undefined,
   };
 }

@@ -3,7 +3,7 @@ import type { Struct } from '../wire/struct.js';
 import { normalize } from './names.js';
 import { partitionId } from './partition-names.js';
 import type { ObjectKind } from './rules.js';
-import { textListsAt } from './targets.js';
+import { valuesIn } from './targets.js';
 
 /* Field ids of Hive's structs. A version that has a field has it under this id. */
 
@@ -106,7 +106,7 @@ export function partitionColumnsOf(table: Struct): string[] {
 }
 
 export function valuesOf(partition: Struct): string[] {
-  return textListsAt(partition, String(PARTITION.values))[0] ?? [];
+  return valuesIn(partition.bytes, partition.field(PARTITION.values, Type.LIST));
 }
 
 /** What tells an object from the others of its table or listing. A table or database needs none. */

@@ -1,6 +1,6 @@
 import { Type } from '../wire/protocol.js';
 import { elementsOf, textOf } from '../wire/struct.js';
-import type { FieldPath, Struct } from '../wire/struct.js';
+import type { FieldPath, Struct, Value } from '../wire/struct.js';
 import { normalize, splitCatalog } from './names.js';
 import type { Target } from './rules.js';
 
@@ -11,11 +11,15 @@ export interface Named {
   readonly table: string | undefined;
 }
 
+/** Far above any name or list of partition values. Decoding a huge one would hold up other clients. */
+export const MAX_NAME_BYTES = 64 << 10;
+const MAX_VALUES = 1000;
+
 export function namesIn(struct: Struct, target: Target, defaultCatalog: string): Named {
-  const text = struct.text(target.database);
+  const text = nameIn(struct, target.database);
   const split = text === undefined ? undefined : splitCatalog(text);
-  const catalog = split?.catalog ?? normalize(struct.text(target.catalog) ?? '');
-  const table = struct.text(target.table);
+  const catalog = split?.catalog ?? normalize(nameIn(struct, target.catalog) ?? '');
+  const table = nameIn(struct, target.table);
   return {
     catalog: catalog || defaultCatalog,
     database: split?.database,
@@ -23,11 +27,21 @@ export function namesIn(struct: Struct, target: Target, defaultCatalog: string):
   };
 }
 
-/** Each list of strings that the path leads to. */
-export function textListsAt(struct: Struct, path: FieldPath): string[][] {
-  const { bytes } = struct;
-  return struct
-    .select(path)
-    .filter(({ type, start }) => type === Type.LIST && bytes[start] === Type.STRING)
-    .map((list) => elementsOf(bytes, list).map((value) => textOf(bytes, value)));
+/** Undefined if the field is absent, or too long for a name. */
+export function nameIn(struct: Struct, id: number | undefined): string | undefined {
+  const field = struct.field(id, Type.STRING);
+  return field && field.end - field.start <= MAX_NAME_BYTES
+    ? textOf(struct.bytes, field)
+    : undefined;
+}
+
+/** The partition values in a list; none if it is no list of strings, or is too long for one of values. */
+export function valuesIn(bytes: Buffer, list: Value | undefined): string[] {
+  if (!list || bytes[list.start] !== Type.STRING || list.end - list.start > MAX_NAME_BYTES)
+    return [];
+  return elementsOf(bytes, list, MAX_VALUES).map((value) => textOf(bytes, value));
+}
+
+export function valuesAt(struct: Struct, path: FieldPath): string[] {
+  return valuesIn(struct.bytes, struct.select(path, 1)[0]);
 }

@@ -12,7 +12,10 @@ export interface Times {
   seconds: number;
 }
 
-/** A histogram by outcome. prom-client's own hashes its labels at each call, which a hit would feel. */
+/**
+ * A histogram by outcome. prom-client's own hashes its labels at each call, which slows a hit:
+ * docs/performance.md gives by how much.
+ */
 export class CallTimes {
   readonly byOutcome = Object.fromEntries(
     OUTCOMES.map((outcome) => [

@@ -1,6 +1,7 @@
 import type { Region } from '../cache/types.js';
 import { LEASE_KINDS } from '../changes/lease-kinds.js';
 import { EXACTNESS, LOG_STATES } from '../changes/log-state.js';
+import type { MissingMember } from '../changes/membership.js';
 import { formatAddress } from '../runtime/address.js';
 import { VERSION } from '../runtime/version.js';
 import { hitRateOf, missRateOf, requestsOf } from './jmx.js';
@@ -20,12 +21,17 @@ export interface MetricDefinition {
 
 const MODES = ['ttl', 'events', 'strict', 'bypass'] as const;
 
-/** The mode that reads get now. `bypass` is `strict` without an exact log, or a replica that is cut off. */
+/** The mode that reads get now. `bypass` is `strict` without an exact log, or replicas that are out of touch. */
 export function modeInForce({ settings, eventLog, replicas }: MetricsView): (typeof MODES)[number] {
   const freshness = settings['cache.freshness'];
-  if (replicas && !replicas.joined) return 'bypass';
+  if (replicas && !replicas.inStep) return 'bypass';
   if (freshness === 'strict') return eventLog?.exactness === 'exact' ? 'strict' : 'bypass';
   return eventLog?.state === 'usable' ? 'events' : 'ttl';
+}
+
+/** A replica that has lost Valkey cannot tell who else is missing. */
+export function missingReplicas({ replicas }: MetricsView): MissingMember[] {
+  return replicas?.joined ? replicas.members.missing : [];
 }
 
 function single(
@@ -82,6 +88,9 @@ export const METRICS: readonly MetricDefinition[] = [
   single('memory_bytes', 'Bytes counted against cache.max-memory: entries and what they share.', ({ cache }) => cache.bytes),
   single('memory_limit_bytes', 'The setting cache.max-memory.', ({ settings }) => settings['cache.max-memory']),
   single('remembered_bytes', 'Bytes of suspect copies that have left the cache, kept for a minute to check writes against.', ({ ledger }) => ledger.bytes),
+  single('buffered_bytes', 'Bytes of calls and replies in flight.', ({ budget }) => budget.used),
+  single('buffered_limit_bytes', 'The setting thrift.max-buffered-size.', ({ budget }) => budget.limit),
+  single('messages_awaiting_memory', 'Large calls and replies that wait for their turn to be read.', ({ budget }) => budget.waiting),
   single('pending_refreshes', 'Background reloads that are running or waiting.', ({ cache }) => cache.pendingRefreshes),
   labelled('invalidations_total', 'source', 'Changes applied to the cache.', ({ invalidator }) => Object.entries(invalidator.changes)),
   labelled('invalidated_entries_total', 'source', 'Entries that those changes dropped.', ({ invalidator }) => Object.entries(invalidator.dropped)),
@@ -100,6 +109,7 @@ export const METRICS: readonly MetricDefinition[] = [
   labelled('pool_connections', 'state', 'Pooled metastore connections.', ({ upstream: { pool } }) => [['busy', pool.busy], ['idle', pool.idle]]),
   single('pool_limit', 'The setting metastore.max-connections.', ({ settings }) => settings['metastore.max-connections']),
   single('pool_queued_calls', 'Calls waiting for a connection.', ({ upstream }) => upstream.pool.queued),
+  single('calls_awaiting_metastore', 'Calls that are held until the metastore is back.', ({ restartWait }) => restartWait.size),
   single('pool_waits_total', 'Calls that had to wait for a connection.', ({ upstream }) => upstream.pool.waits.count),
   single('pool_wait_seconds_total', 'Time that calls waited for a connection.', ({ upstream }) => upstream.pool.waits.ms / 1000),
 
@@ -111,5 +121,8 @@ export const METRICS: readonly MetricDefinition[] = [
   single('event_gaps_total', 'Times that part of the event log was skipped and everything flushed.', ({ eventLog }) => eventLog?.gaps ?? 0),
   single('cluster_joined', '1 while this replica is in step with the Valkey stream. Absent without Valkey.', ({ replicas }) => replicas && Number(replicas.joined)),
   single('cluster_gaps_total', 'Times that this replica missed messages from the others.', ({ replicas }) => replicas?.gaps ?? 0),
+  single('cluster_missing_replicas', 'Replicas that have fallen silent. While there is one, no read is a hit. Absent without Valkey.', (view) => view.replicas && missingReplicas(view).length),
+  single('cluster_unanswered_guards_total', 'Guarded writes that went ahead without the suspect copies of some replica.', ({ peers }) => peers?.unanswered ?? 0),
+  single('dropped_log_lines_total', 'Log lines that standard output did not take.', ({ logOutput }) => logOutput?.dropped ?? 0),
   labelled('build_info', 'version', 'Always 1.', () => [[VERSION, 1]]),
 ];

@@ -1,8 +1,12 @@
 import type { Path, Scope } from '../cache/types.js';
 import { databasePath, TABLE_LISTS, tablePath } from '../changes/scopes.js';
 import type { DatabaseName, TableName } from '../hive/names.js';
-import { unescapeValue } from '../hive/partition-names.js';
-import { encodeText } from '../wire/splice.js';
+import { parsePartitionName, partitionName, unescapeValue } from '../hive/partition-names.js';
+import { endOf } from '../wire/extents.js';
+import { Type } from '../wire/protocol.js';
+import { firstAt } from '../wire/result.js';
+import { encodeText, encodeTextList } from '../wire/splice.js';
+import { textOf } from '../wire/struct.js';
 
 /* What "not found" shows to be out of date. The "not found" entries themselves stay. */
 
@@ -34,19 +38,35 @@ export function tableGone(name: TableName): Scope[] {
   ];
 }
 
-/** Past this, searching the listings would cost more than loading them again. */
-const MAX_SEARCHED_PARTITIONS = 8;
+/** A search reads all of a listing. A client that took its names from a stale one shows that with the first few. */
+const MAX_SEARCHED_PARTITIONS = 4;
+/** Where a listing of names has its first one, in the plain and in the `_req` form. */
+const FIRST_NAME = ['0[]', '0.1[]'];
 
 export function partitionsGone(name: TableName, ids: readonly string[]): Scope[] {
-  // A listing holds either escaped names or plain values.
-  const mentions = (bytes: Buffer, id: string): boolean =>
-    id.split('/').every((value) => {
-      return bytes.includes(`=${value}`) || bytes.includes(encodeText(unescapeValue(value)));
+  const searched = ids
+    .slice(0, MAX_SEARCHED_PARTITIONS)
+    .map((id) => id.split('/').map(unescapeValue));
+  const where = (listing: Buffer): boolean => {
+    const columns = columnsInNames(listing);
+    return searched.some((values) => {
+      if (!columns) return listing.includes(encodeTextList(values));
+      const fits = columns.length === values.length;
+      return fits && listing.includes(encodeText(partitionName({ columns, values })));
     });
-  const where = (bytes: Buffer): boolean =>
-    ids.length > MAX_SEARCHED_PARTITIONS || ids.some((id) => mentions(bytes, id));
+  };
   return [
-    { path: tablePath(name, 'partitionLists'), where },
+    { path: tablePath(name, 'partitionLists'), where, sparesLoads: true },
     { path: tablePath(name, 'partitionStatistics'), items: ids },
   ];
+}
+
+/** Undefined if it is not a listing of names. Any other listing has each partition's list of values. */
+function columnsInNames(listing: Buffer): readonly string[] | undefined {
+  const first = FIRST_NAME.map((path) => firstAt(listing, path)).find(
+    (value) => value?.type === Type.STRING,
+  );
+  if (!first) return undefined;
+  const end = endOf(listing, first.start, Type.STRING);
+  return parsePartitionName(textOf(listing, { start: first.start, end }))?.columns;
 }

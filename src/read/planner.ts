@@ -5,7 +5,7 @@ import { normalize } from '../hive/names.js';
 import type { TableName } from '../hive/names.js';
 import { canonicalIds, partitionId } from '../hive/partition-names.js';
 import type { ReadCall } from '../hive/read-call.js';
-import { textListsAt } from '../hive/targets.js';
+import { valuesAt } from '../hive/targets.js';
 import type { Identity } from '../identity/identity.js';
 import { Type } from '../wire/protocol.js';
 import { elementsOf, textOf } from '../wire/struct.js';
@@ -91,7 +91,7 @@ function singlePartitionId(
   values?: FieldPath,
   name?: FieldPath,
 ): string | undefined {
-  if (values !== undefined) return partitionId(textListsAt(subject, values)[0] ?? []);
+  if (values !== undefined) return partitionId(valuesAt(subject, values));
   const names = name === undefined ? [] : subject.texts(name);
   const canonical = names.length === 1 ? canonicalIds(names) : undefined;
   return canonical?.columns.length === 1 ? canonical.ids[0] : undefined;

@@ -32,7 +32,7 @@ const ADMIT_ONE_IN = 64;
 
 /**
  * Engines send the same small reads over and over, and working out the keys of one costs more than
- * its hit. So the result of that work is kept.
+ * its hit. So the result of that work is kept. docs/performance.md gives what this gains.
  *
  * Keeping a read costs more than preparing it once. If more distinct reads are in use than fit,
  * most newcomers are therefore prepared and not kept, and those that are kept go on being of use.

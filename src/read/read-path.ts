@@ -1,6 +1,6 @@
 import type { WorkloadObserver } from '../advice/workload-observer.js';
 import type { Cache, Result } from '../cache/cache.js';
-import type { Loaded, Query } from '../cache/types.js';
+import type { Loaded, Query, Reader } from '../cache/types.js';
 import type { EventLog } from '../changes/event-log.js';
 import type { Replicas } from '../changes/replicas.js';
 import { hasUncachedOption, isUnlogged, openRead } from '../hive/read-call.js';
@@ -8,14 +8,18 @@ import type { ReadCall } from '../hive/read-call.js';
 import type { ReadRule } from '../hive/rules.js';
 import { ANONYMOUS } from '../identity/identity.js';
 import type { Identity } from '../identity/identity.js';
+import type { Budget } from '../runtime/budget.js';
 import type { Clock } from '../runtime/clock.js';
 import { counters } from '../runtime/counters.js';
 import type { Answer, Response } from '../transport/response.js';
 import { failedCall } from '../upstream/failures.js';
+import { ReplyDropped } from '../upstream/large-reply.js';
+import type { LargeReplyRule } from '../upstream/large-reply.js';
 import type { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { MessageType } from '../wire/protocol.js';
 import type { Call, Reply } from '../wire/protocol.js';
+import { assemble } from './assembly.js';
 import { BYPASS_REASONS } from './decision.js';
 import type { BypassReason, Decision } from './decision.js';
 import { planRead } from './planner.js';
@@ -26,12 +30,22 @@ import type { ReadPolicy } from './read-policy.js';
 export interface ReadPathParts {
   readonly clock: Clock;
   readonly cache: Cache<Reply>;
+  readonly budget: Budget;
   readonly policy: ReadPolicy;
   readonly upstream: Upstream;
   readonly eventLog: EventLog | undefined;
   readonly replicas: Replicas | undefined;
   readonly observer: WorkloadObserver | undefined;
 }
+
+/** What V8 spends on each key of a batch while its read waits. A call's own bytes are counted elsewhere. */
+const BYTES_PER_KEY = 700;
+const UNCOUNTED_KEYS = 16;
+/** Stands for a reply that was given up. It is private, so each reader asks again for all of its keys. */
+const GIVEN_UP: Loaded<Reply> = {
+  answer: { type: MessageType.REPLY, body: Buffer.alloc(0) },
+  private: true,
+};
 
 /** The path of a read, from top to bottom: decide, catch up if need be, then use the cache or bypass it. */
 export class ReadPath {
@@ -44,14 +58,23 @@ export class ReadPath {
 
   /** A hit that needs no catching up is answered synchronously. */
   read(call: Call, rule: ReadRule, session: Session, now: number): Answer {
-    const { policy, replicas } = this.#parts;
+    const { policy, replicas, budget } = this.#parts;
     const prepared = policy.prepared.get(call, rule, session.identity, this.#prepare);
     prepared.count?.();
     if (prepared.kind === 'bypass') return this.#bypass(prepared, session, prepared.reason);
     if (session.dedicated) return this.#bypass(prepared, session, 'session_settings');
+    const keyBytes = Math.max(prepared.query.keys.length - UNCOUNTED_KEYS, 0) * BYTES_PER_KEY;
+    if (keyBytes > 0 && !budget.fits(keyBytes, 1 / 2))
+      return this.#bypass(prepared, session, 'memory');
+
     const needsCheck = prepared.kind === 'checked';
-    if (needsCheck || replicas) return this.#catchUpAndRead(prepared, session, needsCheck);
-    return this.#readThrough(prepared, session, now, false);
+    const answer =
+      needsCheck || replicas
+        ? this.#catchUpAndRead(prepared, session, needsCheck)
+        : this.#readThrough(prepared, session, now, false);
+    if (keyBytes === 0 || !(answer instanceof Promise)) return answer;
+    budget.add(keyBytes);
+    return answer.finally(() => budget.add(-keyBytes));
   }
 
   readonly #prepare = (call: Call, rule: ReadRule, identity: Identity): PreparedRead => {
@@ -68,7 +91,7 @@ export class ReadPath {
       region: policy.regions[rule.cache],
       tracking: shows && { label: plan.label, logged: !isUnlogged(read) },
       checksMissing: shows?.object === 'table' && policy.checksMissingTables,
-      load: (wanted, background) => this.#load(prepared, wanted, background),
+      load: (wanted, readers) => this.#load(prepared, wanted, readers),
     };
     const prepared = { kind, plan, query, read, identity, count };
     return prepared;
@@ -82,17 +105,14 @@ export class ReadPath {
     const { clock, eventLog, replicas } = this.#parts;
     if (needsCheck && eventLog?.exactness !== 'exact')
       return this.#bypass(prepared, session, 'log_not_exact');
-    const [checked, inStep] = await Promise.all([
-      needsCheck && eventLog?.check(),
-      replicas?.catchUp(),
-    ]);
-    if (inStep === false) return this.#bypass(prepared, session, 'replicas_lost');
+    const [checked] = await Promise.all([needsCheck && eventLog?.check(), replicas?.catchUp()]);
+    if (replicas?.inStep === false) return this.#bypass(prepared, session, 'replicas_lost');
     if (needsCheck && !checked) return this.#bypass(prepared, session, 'check_failed');
     return this.#readThrough(prepared, session, clock.now(), needsCheck);
   }
 
   #readThrough(prepared: CacheableRead, session: Session, now: number, checked: boolean): Answer {
-    const result = this.#parts.cache.read(prepared.query, now, checked);
+    const result = this.#parts.cache.read(prepared.query, now, checked, session);
     if (!result) return this.#catchUpAndRead(prepared, session, true);
     if (!(result instanceof Promise)) return this.#respond(prepared, session, result);
     return result.then(
@@ -104,12 +124,30 @@ export class ReadPath {
   async #load(
     { read, plan, query, identity }: CacheableRead,
     wanted: readonly number[],
-    background: boolean,
+    readers: readonly Reader[],
   ): Promise<Loaded<Reply>> {
     const { upstream, policy, eventLog, observer } = this.#parts;
     const call = { name: read.method, body: plan.argumentsFor(wanted) };
-    const answer = await upstream.send(call, identity, background ? 'refresh' : 'read');
+    const [first] = readers;
+    // A part of a batch, or a refresh, is of use only if it can be split and stored.
+    const isWholeAnswer = first !== undefined && wanted.length === plan.keys.length;
+    const largeReply: LargeReplyRule = {
+      wholeUpTo: policy.maxReplyBytes,
+      otherwise: !isWholeAnswer ? 'drop' : first.takesStreams ? 'stream' : 'wait',
+    };
+    const isAwaited = first && ((): boolean => readers.some(({ gone }) => !gone));
+    let answer;
+    try {
+      answer = await upstream.send(call, identity, first ? 'read' : 'refresh', {
+        largeReply,
+        isAwaited,
+      });
+    } catch (error) {
+      if (error instanceof ReplyDropped) return GIVEN_UP;
+      throw error;
+    }
     observer?.onReply(read, answer);
+    if (answer.rest) return { answer, private: true };
     const loaded = { answer, ...(await plan.interpret(wanted, answer, policy.maxReplyBytes)) };
     if (!query.checksMissing || eventLog?.exactness === 'exact') return loaded;
     // There is no use in storing a "not found" that could not be checked.
@@ -119,12 +157,17 @@ export class ReadPath {
     return { ...loaded, items };
   }
 
-  #respond({ plan, read }: CacheableRead, session: Session, result: Result<Reply>): Response {
+  #respond(prepared: CacheableRead, session: Session, result: Result<Reply>): Answer {
+    const { plan, read, query } = prepared;
     const { outcome } = result;
     const reply =
       'answer' in result
         ? result.answer
-        : { type: MessageType.REPLY, body: plan.assemble(result.values) };
+        : assemble(plan.partsOf(result.values), this.#parts.budget);
+    if (!reply) {
+      if (outcome === 'hit') query.region.hits -= query.keys.length;
+      return this.#bypass(prepared, session, 'memory');
+    }
     session.noteRead(read.rule, reply);
     if (outcome !== 'bypass') return { outcome, reply };
     const reason = (result.reason ?? 'lease') as BypassReason;
@@ -132,15 +175,19 @@ export class ReadPath {
     return { outcome, reason, reply };
   }
 
-  async #bypass(prepared: PreparedRead, session: Session, reason: BypassReason): Promise<Response> {
-    const { policy, observer } = this.#parts;
+  #bypass(prepared: PreparedRead, session: Session, reason: BypassReason): Promise<Response> {
     const { read } = prepared;
     this.bypasses[reason]++;
-    policy.regions[read.rule.cache].bypasses +=
+    this.#parts.policy.regions[read.rule.cache].bypasses +=
       prepared.kind === 'bypass' ? 1 : prepared.plan.keys.length;
+    return this.#relay(read, session, reason);
+  }
+
+  /** It does not keep the read's plan, which can be many times the size of the call. */
+  async #relay(read: ReadCall, session: Session, reason: BypassReason): Promise<Response> {
     const response = await session.relay(callOf(read), 'read', 'bypass');
     if (!response.reply) return response;
-    observer?.onReply(read, response.reply);
+    this.#parts.observer?.onReply(read, response.reply);
     session.noteRead(read.rule, response.reply);
     return { ...response, reason };
   }

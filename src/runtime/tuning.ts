@@ -1,8 +1,5 @@
-import { createHook } from 'node:async_hooks';
 import { Socket } from 'node:net';
 import { setFlagsFromString } from 'node:v8';
-
-const keptAlive: object[] = [];
 
 /** Settings for the whole process. Call it once, before the first connection. */
 export function tuneRuntime(): void {
@@ -10,23 +7,13 @@ export function tuneRuntime(): void {
   Buffer.poolSize = 64 << 10;
   // V8 would let evicted entries pile up to several times the live heap before collecting them.
   setFlagsFromString('--heap-growing-percent=25');
-  keepOneTickAlive();
   if (process.versions.node.startsWith('20.')) varySocketOptions();
-}
-
-/**
- * Each socket read and write queues a tick. If an idle collection finds no tick alive, V8 forgets
- * their shape, and from then on builds each one on its slow path.
- */
-function keepOneTickAlive(): void {
-  const hook = createHook({ init: (_id, _type, _trigger, tick) => keptAlive.push(tick) }).enable();
-  process.nextTick(() => {});
-  hook.disable();
 }
 
 /**
  * A new socket copies its options and adds to the copy. While all options look alike, Node 20's V8
  * makes new shapes for each copy, which is slow and fills the old heap. Varied ones end that.
+ * docs/performance.md gives what this gains.
  */
 function varySocketOptions(): void {
   for (let shape = 0; shape < 32; shape++) new Socket({ [`shape${shape}`]: true }).destroy();

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { MessageReader } from '../wire/message-reader.js';
-import type { Received } from '../wire/message-reader.js';
+import type { PartSink, Received } from '../wire/message-reader.js';
 import { writeMessage } from '../wire/message-writer.js';
 import type { Message } from '../wire/protocol.js';
 
@@ -60,6 +60,16 @@ export class Channel {
     return this.#reader.midMessage;
   }
 
+  /** The head and first bytes of a large message that is arriving. */
+  get opening(): Message | undefined {
+    return this.#reader.opening;
+  }
+
+  /** Whether the peer sends its messages in frames. */
+  get framed(): boolean {
+    return this.#reader.framed;
+  }
+
   get writable(): boolean {
     return this.#socket.writable;
   }
@@ -80,6 +90,11 @@ export class Channel {
   /** A very large message goes out in slices. Then this returns a promise: send no more until it settles. */
   send(message: Message, onSlice: () => void): Promise<void> | undefined {
     return writeMessage(this.#socket, message, this.#framed ?? this.#reader.framed, onSlice);
+  }
+
+  /** Has all after the `opening` go to the sink, in place of `onMessage`. */
+  divert(sink: PartSink): void {
+    this.#reader.divert(sink);
   }
 
   setPaused(paused: boolean): void {

@@ -1,4 +1,6 @@
 import type { Socket } from 'node:net';
+import { Claim, SMALL_BYTES } from '../runtime/budget.js';
+import type { Budget } from '../runtime/budget.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
 import type { Received } from '../wire/message-reader.js';
@@ -12,8 +14,6 @@ import type { CallHandler, ClientAddress, CloseReason, Response } from './respon
 
 export interface ClientLimits {
   readonly maxRequestBytes: number;
-  /** For the calls of all clients together, from their first byte to their answer. */
-  readonly maxBufferedBytes: number;
   readonly maxPipelinedCalls: number;
   readonly stallTimeout: number;
 }
@@ -22,7 +22,7 @@ export interface ClientLimits {
 export interface ConnectionOwner {
   readonly clock: Clock;
   readonly limits: ClientLimits;
-  bufferedBytes: number;
+  readonly budget: Budget;
   openHandler(client: ClientAddress): CallHandler;
   /** The proxy is closing a connection. `fields` go to the log. */
   onRejected(reason: CloseReason, fields: object): void;
@@ -31,22 +31,33 @@ export interface ConnectionOwner {
 }
 
 const SASL_ERROR = Buffer.of(0x04);
-/** When the shared buffer is full, a connection that holds no more than this is spared. */
-const ALWAYS_BUFFERED_BYTES = 64 << 10;
 const MESSAGE_HEAD_BYTES = 12;
+/** What V8 spends on a call that waits, however short it is. */
+const BYTES_PER_CALL = 256;
+/** What Node may go on to read from a socket that has been paused. */
+const READ_AHEAD_BYTES = 128 << 10;
+
+type Stall = 'half_sent' | 'not_reading' | 'too_much_buffered';
+const STALLED: Record<Stall, string> = {
+  half_sent: 'a call stayed half sent',
+  not_reading: 'a reply stayed unread',
+  too_much_buffered: 'a large call found no room under thrift.max-buffered-size',
+};
 
 /**
  * The queue of one client's calls. They are answered one at a time and in order, as the metastore
  * answers them. A client that sends too much, or stops halfway through a call or a reply, is closed.
  */
 export class ClientConnection implements ChannelEvents {
-  /** Its index in the listener's roster. */
-  place = 0;
   readonly channel: Channel;
   readonly #owner: ConnectionOwner;
   readonly #handler: CallHandler;
   readonly #calls: Received[] = [];
-  #buffered = 0;
+  /** Its calls, from their first byte to their answer. */
+  readonly #claim: Claim;
+  /** Each takes a reply out of the budget, once all output has gone. */
+  #unsent: (() => void)[] | undefined;
+  #paused = false;
   /** A call is waiting for its answer, or its reply is still going out. */
   #busy = false;
   #sendingSlices = false;
@@ -58,23 +69,21 @@ export class ClientConnection implements ChannelEvents {
 
   constructor(socket: Socket, owner: ConnectionOwner) {
     this.#owner = owner;
+    this.#claim = new Claim(owner.budget);
     this.channel = new Channel(socket, { maxMessageBytes: owner.limits.maxRequestBytes }, this);
     this.#handler = owner.openHandler(this.channel);
   }
 
   onBytes(count: number): boolean {
     if (this.#ending) return false;
-    this.#countBuffered(count);
-    const { bufferedBytes, limits } = this.#owner;
-    if (bufferedBytes <= limits.maxBufferedBytes || this.#buffered <= ALWAYS_BUFFERED_BYTES) {
-      return true;
-    }
-    this.#abort('too_much_buffered', `calls in progress exceed ${limits.maxBufferedBytes} bytes`);
-    return false;
+    this.#claim.add(count);
+    return !this.#abortIfOverBudget(this.#claim.bytes);
   }
 
   onMessage(call: Received): void {
     this.#calls.push(call);
+    this.#claim.add(BYTES_PER_CALL);
+    this.#owner.budget.endGrowth(this.#claim);
   }
 
   onFault(error: unknown): void {
@@ -97,25 +106,33 @@ export class ClientConnection implements ChannelEvents {
       this.#begin(call);
     }
 
-    channel.setPaused(this.#calls.length >= this.#owner.limits.maxPipelinedCalls);
+    const queued = this.#calls.length;
+    const idle = !this.#busy && queued === 0;
+    if (idle && !channel.midMessage) this.#claim.release();
+    if (!this.#sendingSlices && !channel.hasUnsentBytes) this.#releaseUnsent();
+    const lacksRoom = !channel.destroyed && this.#lacksRoom(idle);
+    this.#setPaused(lacksRoom || queued >= this.#owner.limits.maxPipelinedCalls);
+    if (this.#paused && !channel.destroyed) this.#abortIfOverBudget(READ_AHEAD_BYTES);
     if (this.#sendingSlices) this.#expectProgress('not_reading');
     if (this.#busy) return;
 
     if (this.#closed) return this.#finish();
-    if (this.#calls.length === 0 && !channel.midMessage) this.#countBuffered(-this.#buffered);
-    if (this.#calls.length === 0 && this.#ending) channel.end(this.#lastBytes);
+    if (idle && this.#ending) channel.end(this.#lastBytes);
     if (channel.destroyed) return;
     if (channel.hasUnsentBytes) this.#expectProgress('not_reading');
+    else if (lacksRoom) this.#expectProgress('too_much_buffered');
     else if (channel.midMessage || this.#ending) this.#expectProgress('half_sent');
   }
 
   onEnd(): void {
+    this.#handler.noteGone();
     this.endWhenIdle();
   }
 
   /** An error is not logged: a reset is how many clients and health checks say goodbye. */
   onClose(): void {
     this.#closed = true;
+    this.#handler.noteGone();
     this.onProgress();
   }
 
@@ -139,7 +156,9 @@ export class ClientConnection implements ChannelEvents {
     try {
       await pending;
     } catch (error) {
-      this.#crash(error);
+      // The only thing that can fail while slices go out is the reply's own source.
+      if (this.#sendingSlices) this.#abort('metastore_hung_up', causeOf(error));
+      else this.#crash(error);
     }
     this.#busy = this.#sendingSlices = false;
     this.onProgress();
@@ -154,13 +173,18 @@ export class ClientConnection implements ChannelEvents {
   #respond({ name, seqId, body }: Message, { reply, close }: Response): Promise<void> | undefined {
     let sending;
     if (reply && this.channel.writable) {
-      const message = { name, seqId, type: reply.type, body: reply.body };
+      const { type, rest, restBytes } = reply;
+      const message = { name, seqId, type, body: reply.body, rest, restBytes };
       sending = this.channel.send(message, () => this.#expectProgress('not_reading'));
       this.#sendingSlices = sending !== undefined;
       if (sending) this.#expectProgress('not_reading');
-      else if (!this.channel.hasUnsentBytes) returnBuffer(reply.body);
+      if (sending || this.channel.hasUnsentBytes) this.#countUnsent(reply.body);
+      else returnBuffer(reply.body);
+    } else {
+      reply?.rest?.destroy();
     }
-    this.#countBuffered(-Math.min(body.length + name.length + MESSAGE_HEAD_BYTES, this.#buffered));
+    const callBytes = body.length + name.length + MESSAGE_HEAD_BYTES + BYTES_PER_CALL;
+    this.#claim.add(-Math.min(callBytes, this.#claim.bytes));
     if (close) {
       this.#report(close.reason, close.cause);
       this.#calls.length = 0;
@@ -169,20 +193,49 @@ export class ClientConnection implements ChannelEvents {
     return sending;
   }
 
-  #countBuffered(bytes: number): void {
-    this.#buffered += bytes;
-    this.#owner.bufferedBytes += bytes;
+  /** Whether its next call must stay in the socket until there is more room in the budget. */
+  #lacksRoom(idle: boolean): boolean {
+    if (this.#claim.bytes <= SMALL_BYTES || this.#ending) return false;
+    const { budget } = this.#owner;
+    if (idle) return !budget.mayGrow(this.#claim, () => this.#closed || this.onProgress());
+    // It waits for no turn while its earlier calls are under way. They will bring it back here.
+    return !budget.fits(0) && (this.#calls.length > 0 || this.channel.midMessage);
   }
 
-  #expectProgress(reason: 'half_sent' | 'not_reading'): void {
+  #setPaused(paused: boolean): void {
+    if (paused === this.#paused) return;
+    this.#paused = paused;
+    this.channel.setPaused(paused);
+    this.#owner.budget.add(paused ? READ_AHEAD_BYTES : -READ_AHEAD_BYTES);
+  }
+
+  #countUnsent(body: Buffer): void {
+    (this.#unsent ??= []).push(this.#owner.budget.pin(body));
+    // It is closed only at the very end of the reserve, because its call has been carried out.
+    this.#abortIfOverBudget(Math.min(body.length, SMALL_BYTES));
+  }
+
+  #releaseUnsent(): void {
+    for (const release of this.#unsent ?? []) release();
+    this.#unsent = undefined;
+  }
+
+  #abortIfOverBudget(heldBytes: number): boolean {
+    const { budget } = this.#owner;
+    if (!budget.refuses(heldBytes)) return false;
+    const limit = `thrift.max-buffered-size (${budget.limit} bytes)`;
+    this.#abort('too_much_buffered', `calls and replies in flight exceed ${limit}`);
+    return true;
+  }
+
+  #expectProgress(reason: Stall): void {
     const { clock, limits } = this.#owner;
     this.#cancelStallTimer?.();
     this.#cancelStallTimer = clock.after(limits.stallTimeout, () => {
       // A write can finish without a drain event.
       if (reason === 'not_reading' && !this.channel.hasUnsentBytes) return this.onProgress();
       if (this.#ending && reason === 'half_sent') return this.channel.destroy();
-      const stalled = reason === 'half_sent' ? 'a call stayed half sent' : 'a reply stayed unread';
-      this.#abort(reason, `${stalled} for ${limits.stallTimeout} ms`);
+      this.#abort(reason, `${STALLED[reason]} for ${limits.stallTimeout} ms`);
     });
   }
 
@@ -202,7 +255,9 @@ export class ClientConnection implements ChannelEvents {
 
   #finish(): void {
     this.#calls.length = 0;
-    this.#countBuffered(-this.#buffered);
+    this.#releaseUnsent();
+    this.#setPaused(false);
+    this.#claim.release();
     this.#handler.close();
     this.#owner.onFinished(this);
   }

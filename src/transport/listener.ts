@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
 import type { Address } from '../runtime/address.js';
+import type { Budget } from '../runtime/budget.js';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
@@ -10,11 +11,11 @@ import { ClientConnection } from './client-connection.js';
 import type { ClientLimits, ConnectionOwner } from './client-connection.js';
 import { CLOSE_REASONS } from './response.js';
 import type { CallHandler, ClientAddress, CloseReason } from './response.js';
-import { Roster } from './roster.js';
 
 export interface ListenerOptions {
   readonly clock: Clock;
   readonly limits: ClientLimits;
+  readonly budget: Budget;
   readonly maxConnections: number;
   readonly tls: tls.TlsOptions | undefined;
   readonly openHandler: (client: ClientAddress) => CallHandler;
@@ -29,17 +30,18 @@ export class Listener implements ConnectionOwner {
   readonly clock: Clock;
   readonly limits: ClientLimits;
   readonly openHandler: (client: ClientAddress) => CallHandler;
-  bufferedBytes = 0;
+  readonly budget: Budget;
   readonly rejections = new Map<CloseReason, number>(CLOSE_REASONS.map((reason) => [reason, 0]));
   readonly #options: ListenerOptions;
   readonly #server: net.Server;
-  readonly #connections = new Roster<ClientConnection>();
+  readonly #connections = new Set<ClientConnection>();
   readonly #stopKeepingAlive: Cancel;
   #onEmpty: (() => void) | undefined;
 
   constructor(options: ListenerOptions) {
     this.clock = options.clock;
     this.limits = options.limits;
+    this.budget = options.budget;
     this.openHandler = options.openHandler;
     this.#options = options;
     // Half open, because the metastore answers a call whose sender has closed its side.
@@ -56,7 +58,7 @@ export class Listener implements ConnectionOwner {
     // Turning keep-alive on takes four system calls. Most connections last for one call, so it is
     // turned on only for those that are open at each tick.
     this.#stopKeepingAlive = every(this.clock, KEEP_ALIVE_MS, () => {
-      for (const connection of this.#connections.all()) connection.channel.keepAlive(KEEP_ALIVE_MS);
+      for (const connection of this.#connections) connection.channel.keepAlive(KEEP_ALIVE_MS);
     });
     this.#server.maxConnections = options.maxConnections;
     this.#server.on('drop', (peer) => {
@@ -92,14 +94,14 @@ export class Listener implements ConnectionOwner {
   /** Stops accepting. Resolves once every call that has arrived is answered. */
   async drain(): Promise<void> {
     this.#server.close();
-    for (const connection of this.#connections.all()) connection.endWhenIdle();
+    for (const connection of this.#connections) connection.endWhenIdle();
     if (this.#connections.size > 0) await new Promise<void>((empty) => (this.#onEmpty = empty));
   }
 
   destroy(): void {
     this.#stopKeepingAlive();
     this.#server.close();
-    for (const connection of this.#connections.all()) connection.channel.destroy();
+    for (const connection of this.#connections) connection.channel.destroy();
   }
 
   onFinished(connection: ClientConnection): void {

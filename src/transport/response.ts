@@ -29,12 +29,15 @@ export type Answer = Response | Promise<Response>;
 
 export interface ClientAddress {
   readonly peer: string;
+  readonly framed: boolean;
 }
 
 /** Answers the calls of one client. The transport gives it one call at a time. */
 export interface CallHandler {
   readonly identity: Identity;
   handle(call: Message): Answer;
+  /** The client has closed its side, so it is unlikely to await its answer. */
+  noteGone(): void;
   /** The client has gone, and its last call has ended. */
   close(): void;
 }
@@ -56,6 +59,7 @@ export const CLOSE_REASONS = [
   'bad_set_ugi',
   'unknown_outcome',
   'metastore_hung_up',
+  'metastore_down',
   'session_lost',
   'internal',
 ] as const;

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { formatAddress } from '../runtime/address.js';
 import type { Address } from '../runtime/address.js';
+import type { Budget } from '../runtime/budget.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
 import { Channel } from '../transport/channel.js';
@@ -13,28 +14,35 @@ import { isSuccess } from '../wire/result.js';
 import { isCleanException } from './clean-exceptions.js';
 import { UpstreamError } from './errors.js';
 import type { UpstreamFault } from './errors.js';
+import { ArrivingReply, ReplyDropped } from './large-reply.js';
+import type { LargeReplyRule } from './large-reply.js';
 import { isProtocolError } from './own-calls.js';
 
 export interface ConnectionOptions {
   readonly clock: Clock;
   readonly connector: Connector;
+  readonly budget: Budget;
   /** Also how long a server may be silent in a call before it counts as slow. */
   readonly connectTimeout: number;
   readonly maxReplyBytes: number;
   readonly framed: boolean;
 }
 
-export interface Timeouts {
+export interface ExchangeOptions {
   /** How long the server may stay silent. */
   readonly timeout: number;
   /** Called each time that it has been silent for a connect timeout. */
   readonly onSlow?: () => void;
+  /** Without it, the reply is kept whole and never waits for room. */
+  readonly largeReply?: LargeReplyRule;
 }
 
 interface PendingCall {
   readonly name: string;
   readonly resolve: (reply: Reply) => void;
-  readonly reject: (error: UpstreamError) => void;
+  readonly reject: (error: Error) => void;
+  readonly options: ExchangeOptions;
+  readonly arriving: ArrivingReply;
   cancelTimer: Cancel | undefined;
 }
 
@@ -57,11 +65,16 @@ export class Connection {
     this.#options = options;
     const framing = { maxMessageBytes: options.maxReplyBytes, framed: options.framed };
     this.#channel = new Channel(socket, framing, {
-      onBytes: () => (this.#noteActivity(), true),
+      onBytes: (count) => {
+        this.#noteActivity();
+        this.#pending?.arriving.count(count);
+        return true;
+      },
       onMessage: (reply) => this.#receive(reply),
       onFault: (error) => this.fail('bad_reply', `its reply is unusable: ${causeOf(error)}`),
       onProgress: () => {
-        if (!this.#pending && this.#channel.midMessage) this.fail('bad_reply', 'it spoke unasked');
+        if (this.#pending) this.#watchSize(this.#pending);
+        else if (this.#channel.midMessage) this.fail('bad_reply', 'it spoke unasked');
       },
       onEnd: () => this.fail('lost', 'it closed the connection'),
       onClose: (error) => this.fail('lost', causeOf(error ?? 'it closed the connection')),
@@ -81,55 +94,89 @@ export class Connection {
     return this.#closed;
   }
 
-  exchange({ name, body }: Call, timeouts: Timeouts): Promise<Reply> {
+  exchange({ name, body }: Call, options: ExchangeOptions): Promise<Reply> {
     if (this.#closed) {
       return Promise.reject(new UpstreamError('lost', describe(this.address, 'connection closed')));
     }
     return new Promise((resolve, reject) => {
-      const pending: PendingCall = { name, resolve, reject, cancelTimer: undefined };
+      const arriving = new ArrivingReply(this.#options.budget, this.#channel);
+      const pending: PendingCall = {
+        name,
+        resolve,
+        reject,
+        options,
+        arriving,
+        cancelTimer: undefined,
+      };
       this.#pending = pending;
       this.#seqId = (this.#seqId + 1) | 0;
       const message = { name, type: MessageType.CALL, seqId: this.#seqId, body };
       void this.#channel.send(message, () => this.#noteActivity());
       this.#noteActivity();
-      this.#watchSilence(pending, timeouts, 0);
+      this.#watchSilence(pending, 0);
     });
   }
 
   /** Closes the socket too, so that a late reply cannot reach the next caller. */
   fail(code: UpstreamFault, cause: string): void {
-    if (this.#closed) return;
-    this.#closed = true;
-    this.#channel.destroy();
-    this.#takePending()?.reject(new UpstreamError(code, describe(this.address, cause), true));
-    this.onClose?.();
+    if (!this.#closed)
+      this.#closeWith(new UpstreamError(code, describe(this.address, cause), true));
   }
 
   close(): void {
     this.fail('lost', 'the proxy closed the connection');
   }
 
+  #closeWith(error: Error): void {
+    this.#closed = true;
+    this.#channel.destroy();
+    this.#takePending(error)?.reject(error);
+    this.onClose?.();
+  }
+
   #noteActivity(): void {
     this.#heardAt = this.#options.clock.now();
   }
 
-  #watchSilence(pending: PendingCall, timeouts: Timeouts, silence: number): void {
+  #watchSilence(pending: PendingCall, silence: number): void {
+    const { timeout, onSlow } = pending.options;
     const { clock, connectTimeout } = this.#options;
-    pending.cancelTimer = clock.after(Math.min(timeouts.timeout - silence, connectTimeout), () => {
+    pending.cancelTimer = clock.after(Math.min(timeout - silence, connectTimeout), () => {
       const quiet = clock.now() - this.#heardAt;
-      if (quiet >= timeouts.timeout) {
-        return this.fail('timeout', `no reply within ${timeouts.timeout} ms`);
+      if (quiet >= timeout) {
+        return this.fail('timeout', `no reply within ${timeout} ms`);
       }
       // Node's timers may fire a millisecond early.
-      if (quiet >= connectTimeout - 1) timeouts.onSlow?.();
-      this.#watchSilence(pending, timeouts, quiet);
+      if (quiet >= connectTimeout - 1 && !pending.arriving.paused) onSlow?.();
+      this.#watchSilence(pending, quiet);
     });
   }
 
-  #takePending(): PendingCall | undefined {
+  #watchSize(pending: PendingCall): void {
+    const {
+      arriving,
+      options: { largeReply },
+    } = pending;
+    if (arriving.overBudget)
+      return this.fail('bad_reply', 'its reply does not fit in thrift.max-buffered-size');
+    if (!largeReply || !arriving.outgrows(largeReply)) return;
+    if (largeReply.otherwise === 'wait') return arriving.awaitRoom();
+    if (largeReply.otherwise === 'drop') return this.#closeWith(new ReplyDropped());
+    const { opening } = this.#channel;
+    // An exception is kept whole, because it is looked into.
+    if (!opening || !isSuccess(opening)) return;
+    const rest = arriving.beginStream(
+      () => this.#takePending(),
+      () => this.close(),
+    );
+    this.#settle(pending, { ...opening, rest });
+  }
+
+  #takePending(error?: Error): PendingCall | undefined {
     const pending = this.#pending;
     this.#pending = undefined;
     pending?.cancelTimer?.();
+    pending?.arriving.end(error);
     return pending;
   }
 

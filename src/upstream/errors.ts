@@ -6,6 +6,7 @@ export const UPSTREAM_FAULTS = [
   'bad_reply',
   'queue_full',
   'queue_timeout',
+  'abandoned',
 ] as const;
 
 export type UpstreamFault = (typeof UPSTREAM_FAULTS)[number];

@@ -64,7 +64,7 @@ function encodeStruct(struct: object): Buffer {
   });
 }
 
-/** Trino and Hive's client both try again after this one. */
+/** Trino and Hive's client up to 3.1 try again after this one. */
 export function retryableError(message: string): Reply {
   const exception = new TApplicationException(TApplicationExceptionType.INTERNAL_ERROR, message);
   // The package writes `code` where it means `type`.

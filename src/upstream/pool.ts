@@ -1,9 +1,11 @@
 import type { Identity } from '../identity/identity.js';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
+import { CallQueue } from './call-queue.js';
+import type { Claimant } from './call-queue.js';
 import type { Connection } from './connection.js';
 import { UpstreamError } from './errors.js';
-import type { Servers } from './servers.js';
+import type { Server, Servers } from './servers.js';
 
 export interface PoolOptions {
   readonly clock: Clock;
@@ -13,19 +15,23 @@ export interface PoolOptions {
   readonly idleTimeout: number;
 }
 
-export interface ConnectionNeed {
+export interface ConnectionNeed extends Claimant {
   readonly identity: Identity;
-  readonly background: boolean;
   /** The call may change something, so its connection must never have answered an exception. */
   readonly writes: boolean;
   /** A connection that has been idle this long is not to be trusted with the call. */
   readonly maxIdle: number;
+  /** For a read: whether any client still waits for it. If none does, it leaves the queue. */
+  readonly isAwaited?: () => boolean;
 }
 
-interface Waiter {
-  readonly need: ConnectionNeed;
+interface Waiter extends ConnectionNeed {
   readonly grant: (connection: Connection | Promise<Connection>) => void;
+  readonly refuse: (error: UpstreamError) => void;
 }
+
+/** Clients often leave by the thousand, and each sweep looks at every waiting call. */
+const SWEEP_DELAY_MS = 100;
 
 interface Idle {
   readonly poolKey: string;
@@ -35,7 +41,10 @@ interface Idle {
 /**
  * Keeps metastore connections for reuse, under one cap for all users. A connection can name its user
  * only once, so it serves one identity for life. At the cap, an idle connection of another identity
- * is closed to make room, and if none is idle the call waits in a queue.
+ * is closed to make room, and if none is idle the call waits in the `CallQueue`.
+ *
+ * A write is awaited for as long as its socket lives, so writes could fill the pool on a server that
+ * hangs. Connections to a server that is down therefore do not count against the cap.
  */
 export class Pool {
   /** Calls that had to queue, and for how many milliseconds in all. */
@@ -47,14 +56,17 @@ export class Pool {
   /** Oldest first. */
   readonly #idle = new Map<Connection, Idle>();
   readonly #idleByKey = new Map<string, Connection[]>();
-  readonly #foreground = new Set<Waiter>();
-  readonly #background = new Set<Waiter>();
+  readonly #lent = new Map<Connection, Claimant>();
+  readonly #queue: CallQueue<Waiter>;
+  #sweepIsDue = false;
   readonly #stopTidying: Cancel;
   #closed = false;
 
   constructor(servers: Servers, options: PoolOptions) {
     this.#servers = servers;
     this.#options = options;
+    this.#queue = new CallQueue(options.maxConnections);
+    servers.pool = this;
     this.#stopTidying = every(options.clock, options.idleTimeout / 2, () => this.#closeUnused());
   }
 
@@ -67,16 +79,22 @@ export class Pool {
   }
 
   get queued(): number {
-    return this.#foreground.size + this.#background.size;
+    return this.#queue.size;
   }
 
   acquire(need: ConnectionNeed): Connection | Promise<Connection> {
-    if (this.#foreground.size === 0 && this.#hasRoomFor(need)) return this.#take(need);
+    const queue = this.#queue;
+    if (queue.mayTake(need, this.#free())) return this.#take(need);
     const { clock, maxQueued, maxConnections, queueTimeout } = this.#options;
-    const allBusy = `all ${maxConnections} metastore connections are busy`;
-    const queue = need.background ? this.#background : this.#foreground;
-    if (queue.size >= maxQueued) {
-      throw new UpstreamError('queue_full', `${allBusy}, and ${maxQueued} calls are waiting`);
+    const allBusy = `all of the ${maxConnections} metastore connections that this call may use are busy`;
+    if (queue.sizeOf(need.priority) >= maxQueued) {
+      const full = new UpstreamError(
+        'queue_full',
+        `${allBusy}, and ${maxQueued} calls are waiting`,
+      );
+      const displaced = queue.displacedBy(need);
+      if (!displaced) throw full;
+      displaced.refuse(full);
     }
     const since = clock.now();
     this.waits.count++;
@@ -86,22 +104,53 @@ export class Pool {
         queue.delete(waiter);
         this.waits.ms += clock.now() - since;
       };
+      const waiter: Waiter = {
+        ...need,
+        grant: (connection) => (leave(), resolve(connection)),
+        refuse: (error) => (leave(), reject(error)),
+      };
       const cancel = clock.after(queueTimeout, () => {
-        leave();
-        reject(new UpstreamError('queue_timeout', `${allBusy} after ${queueTimeout} ms`));
+        waiter.refuse(new UpstreamError('queue_timeout', `${allBusy} after ${queueTimeout} ms`));
       });
-      const waiter: Waiter = { need, grant: (connection) => (leave(), resolve(connection)) };
       queue.add(waiter);
     });
   }
 
-  release(connection: Connection, { poolKey }: Identity): void {
-    if (connection.closed) return;
+  release(connection: Connection): void {
+    const claimant = this.#takeBack(connection);
+    if (!claimant || connection.closed) return;
+    const { poolKey } = claimant.identity;
     this.#idle.set(connection, { poolKey, since: this.#options.clock.now() });
     const own = this.#idleByKey.get(poolKey);
     if (own) own.push(connection);
     else this.#idleByKey.set(poolKey, [connection]);
-    this.#serveWaiters();
+    this.serveWaiters();
+  }
+
+  /** For a probe, which must `release` it. The newest is the least likely to have died unnoticed. */
+  borrowIdle(server: Server): Connection | undefined {
+    const found = [...this.#idle].findLast(([each]) => this.#servers.of(each) === server);
+    if (!found) return undefined;
+    const [connection, { poolKey }] = found;
+    const claimant: Claimant = { identity: { poolKey }, priority: 'refresh' };
+    this.#queue.countHeld(claimant, 1);
+    return this.#lend(connection, claimant);
+  }
+
+  /** A client has gone. Soon after, the reads that only such clients awaited leave the queue. */
+  noteClientGone(): void {
+    if (this.#sweepIsDue || this.#queue.sizeOf('read') === 0) return;
+    this.#sweepIsDue = true;
+    this.#options.clock.after(SWEEP_DELAY_MS, () => {
+      this.#sweepIsDue = false;
+      for (const waiter of this.#queue.all()) dropIfUnawaited(waiter);
+    });
+  }
+
+  serveWaiters(): void {
+    for (let waiter; (waiter = this.#queue.next(this.#free()));) {
+      if (!dropIfUnawaited(waiter)) waiter.grant(this.#take(waiter));
+    }
   }
 
   close(): void {
@@ -110,51 +159,69 @@ export class Pool {
     for (const connection of this.#open) connection.close();
   }
 
-  /** A refresh leaves the last connection to foreground calls. */
-  #hasRoomFor({ background }: ConnectionNeed): boolean {
-    const { maxConnections } = this.#options;
-    return this.busy < (background ? Math.max(maxConnections - 1, 1) : maxConnections);
+  #free(): number {
+    let free = this.#options.maxConnections - this.busy;
+    if (this.#servers.all.every(({ failure }) => !failure)) return free;
+    for (const connection of this.#lent.keys()) if (this.#servers.of(connection).failure) free++;
+    return free;
   }
 
-  #take({ identity, writes, maxIdle }: ConnectionNeed): Connection | Promise<Connection> {
+  #take(need: ConnectionNeed): Connection | Promise<Connection> {
+    const { identity, writes, maxIdle } = need;
     const now = this.#options.clock.now();
+    this.#queue.countHeld(need, 1);
     const own = this.#idleByKey.get(identity.poolKey) ?? [];
     const newest = own.findLast(
       (connection) =>
         !this.#servers.of(connection).failure && (!writes || !connection.answeredException),
     );
-    if (newest && now - (this.#idle.get(newest)?.since ?? now) < maxIdle) {
-      this.#leaveIdle(newest);
-      return newest;
-    }
+    if (newest && now - (this.#idle.get(newest)?.since ?? now) < maxIdle)
+      return this.#lend(newest, need);
     this.#opening++;
-    if (this.#open.size + this.#opening > this.#options.maxConnections) {
+    if (this.#idle.size > this.#free()) {
       const [oldest] = this.#idle.keys();
       this.#forget(oldest);
       oldest.close();
     }
-    return this.#connect(identity);
+    return this.#connect(need);
   }
 
-  async #connect(identity: Identity): Promise<Connection> {
+  #lend(connection: Connection, claimant: Claimant): Connection {
+    this.#leaveIdle(connection);
+    this.#lent.set(connection, claimant);
+    return connection;
+  }
+
+  #takeBack(connection: Connection): Claimant | undefined {
+    const claimant = this.#lent.get(connection);
+    this.#lent.delete(connection);
+    if (claimant) this.#queue.countHeld(claimant, -1);
+    return claimant;
+  }
+
+  async #connect(need: ConnectionNeed): Promise<Connection> {
     try {
-      const connection = await this.#servers.connect(identity);
+      const connection = await this.#servers.connect(need.identity);
       if (this.#closed) connection.close();
       if (!connection.closed) this.#open.add(connection);
       connection.onClose = () => {
         this.#forget(connection);
-        this.#serveWaiters();
+        this.serveWaiters();
       };
-      return connection;
+      return this.#lend(connection, need);
+    } catch (error) {
+      this.#queue.countHeld(need, -1);
+      throw error;
     } finally {
       this.#opening--;
-      this.#serveWaiters();
+      this.serveWaiters();
     }
   }
 
   #forget(connection: Connection): void {
     connection.onClose = undefined;
     this.#open.delete(connection);
+    this.#takeBack(connection);
     this.#leaveIdle(connection);
   }
 
@@ -167,15 +234,6 @@ export class Pool {
     if (own.length === 0) this.#idleByKey.delete(idle.poolKey);
   }
 
-  #serveWaiters(): void {
-    for (const queue of [this.#foreground, this.#background]) {
-      for (const { need, grant } of queue) {
-        if (!this.#hasRoomFor(need)) return;
-        grant(this.#take(need));
-      }
-    }
-  }
-
   /** Each open connection holds one of the metastore's threads. */
   #closeUnused(): void {
     const { clock, idleTimeout } = this.#options;
@@ -183,4 +241,10 @@ export class Pool {
       if (clock.now() - since >= idleTimeout) connection.close();
     }
   }
+}
+
+function dropIfUnawaited(waiter: Waiter): boolean {
+  if (waiter.isAwaited?.() !== false) return false;
+  waiter.refuse(new UpstreamError('abandoned', 'its client closed while it waited in the queue'));
+  return true;
 }

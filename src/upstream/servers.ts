@@ -11,7 +11,7 @@ import { UpstreamError } from './errors.js';
 import { encodeCall, exceptionText } from './own-calls.js';
 
 const FIRST_BACKOFF_MS = 100;
-const LONGEST_BACKOFF_MS = 5000;
+const LONGEST_BACKOFF_MS = 1000;
 
 /** One metastore URI, and what is known of it. */
 export class Server implements Address {
@@ -25,6 +25,8 @@ export class Server implements Address {
   readonly reading = new Set<Connection>();
   /** How often it has come back after being down. It may then have other settings. */
   recoveries = 0;
+  /** How many calls it has answered. */
+  answers = 0;
   probing: Promise<void> | undefined;
   cancelProbe: Cancel | undefined;
   backoff = FIRST_BACKOFF_MS;
@@ -35,9 +37,21 @@ export class Server implements Address {
   }
 }
 
+/** What probes need of the pool, which is built on top of the servers. */
+export interface ProbedPool {
+  borrowIdle(server: Server): Connection | undefined;
+  release(connection: Connection): void;
+  serveWaiters(): void;
+}
+
 /** Chooses the server for each new connection, and finds out by itself when one is back. */
 export class Servers {
   readonly all: readonly Server[];
+  pool: ProbedPool | undefined;
+  /** Called when a server answers after being down. */
+  onRecovery: (() => void) | undefined;
+  /** When the last server that was up went down. Undefined if none has ever answered. */
+  lostAt: number | undefined;
   readonly #options: ConnectionOptions;
   readonly #log: Logger;
   readonly #probes = new Set<Connection>();
@@ -92,21 +106,13 @@ export class Servers {
     }
   }
 
-  /** Asks the server, on a new connection, whether it is alive. This tells slow from hung. */
+  /** Finds out whether the server is alive. This tells slow from hung. */
   probe(server: Server): Promise<void> {
-    server.probing ??= this.#ask(server)
-      .then(
-        () => this.markUp(server),
-        (error: unknown) => {
-          this.markDown(server, error);
-          for (const stuck of server.reading) stuck.fail('timeout', 'it has stopped answering');
-        },
-      )
-      .finally(() => (server.probing = undefined));
-    return server.probing;
+    return (server.probing ??= this.#examine(server).finally(() => (server.probing = undefined)));
   }
 
   markUp(server: Server): void {
+    server.answers++;
     if (!server.failure) return;
     server.failure = undefined;
     server.recoveries++;
@@ -114,11 +120,13 @@ export class Servers {
     server.cancelProbe?.();
     server.cancelProbe = undefined;
     this.#log.info({ metastore: formatAddress(server) }, 'The metastore is reachable again');
+    this.onRecovery?.();
   }
 
   markDown(server: Server, error: unknown): void {
     if (this.#closed) return;
     if (!server.failure) {
+      if (server.answers > 0) this.lostAt = this.#options.clock.now();
       const fields = { metastore: formatAddress(server), cause: causeOf(error) };
       this.#log.warn(fields, 'The metastore is unreachable; the proxy keeps trying');
     }
@@ -129,6 +137,7 @@ export class Servers {
       server.backoff = Math.min(server.backoff * 2, LONGEST_BACKOFF_MS);
       void this.probe(server);
     });
+    this.pool?.serveWaiters();
   }
 
   close(): void {
@@ -159,17 +168,49 @@ export class Servers {
     throw refusal(exceptionText(reply));
   }
 
-  /** Any reply will do. */
-  async #ask(server: Server): Promise<void> {
+  /**
+   * A server that is out of threads ignores new connections just as a hung one does, but it still
+   * serves those that it has. So an idle one is asked too, and any answer at all shows life.
+   */
+  async #examine(server: Server): Promise<void> {
+    const { answers } = server;
+    const idle = this.pool?.borrowIdle(server);
+    const asked = [this.#askOnNewConnection(server)];
+    if (idle) asked.push(this.#ask(idle).finally(() => this.pool?.release(idle)));
+    try {
+      await Promise.any(asked);
+      return this.markUp(server);
+    } catch (error) {
+      if (server.answers !== answers) return;
+      const [onNew, onIdle] = (error as AggregateError).errors as (UpstreamError | undefined)[];
+      this.markDown(server, onNew);
+      void this.#moveReads(server, onIdle?.code === 'timeout');
+    }
+  }
+
+  /** The server's reads may be healthy, so they are given up only for a server that answers, or if it surely hangs. */
+  async #moveReads(server: Server, hangs: boolean): Promise<void> {
+    if (server.reading.size === 0) return;
+    const others = this.all.filter(({ failure }) => !failure);
+    if (!hangs) await Promise.all(others.map((other) => this.probe(other)));
+    if (!server.failure || !(hangs || this.anyUp)) return;
+    for (const stuck of server.reading) stuck.fail('unreachable', 'it has stopped answering');
+  }
+
+  async #askOnNewConnection(server: Server): Promise<void> {
     const connection = await Connection.open(server, this.#options);
     this.#probes.add(connection);
     try {
-      const status = encodeCall((client) => client.getStatus());
-      if (!this.#closed)
-        await connection.exchange(status, { timeout: this.#options.connectTimeout });
+      if (!this.#closed) await this.#ask(connection);
     } finally {
       this.#probes.delete(connection);
       connection.close();
     }
+  }
+
+  /** Any reply will do. */
+  async #ask(connection: Connection): Promise<void> {
+    const status = encodeCall((client) => client.getStatus());
+    await connection.exchange(status, { timeout: this.#options.connectTimeout });
   }
 }

@@ -2,10 +2,14 @@ import type { ObjectKind, ReadRule } from '../hive/rules.js';
 import { ANONYMOUS } from '../identity/identity.js';
 import type { ClientAddress, Outcome, Response } from '../transport/response.js';
 import type { Call, Reply } from '../wire/protocol.js';
-import { firstStructAt, isSuccess } from '../wire/result.js';
-import type { FieldPath, Struct } from '../wire/struct.js';
+import type { Struct } from '../wire/struct.js';
 import { failedCall } from './failures.js';
-import type { CallKind, DedicatedConnection, Upstream } from './upstream.js';
+import type { LargeReplyRule } from './large-reply.js';
+import { LastReads } from './last-reads.js';
+import type { CallKind, DedicatedConnection, SendOptions, Upstream } from './upstream.js';
+
+/** A reply that will not be stored is passed on as it arrives, once it is larger than this. */
+const RELAYED_WHOLE_BYTES = 1 << 20;
 
 /** What the metastore would remember of one client's connection, and the way from it to the metastore. */
 export class Session {
@@ -13,23 +17,27 @@ export class Session {
   identity = ANONYMOUS;
   /** Opened by `setMetaConf`, whose effect lives on one metastore connection. */
   dedicated: DedicatedConnection | undefined = undefined;
+  /** The client has closed its side. */
+  gone = false;
   readonly #upstream: Upstream;
-  #lastReads: Partial<Record<ObjectKind, { at: FieldPath; reply: Reply }>> | undefined = undefined;
+  #lastReads: LastReads | undefined = undefined;
 
   constructor(client: ClientAddress, upstream: Upstream) {
     this.client = client;
     this.#upstream = upstream;
   }
 
-  /** Keeps the last reply that shows a single object, for each kind. The guard asks for it. */
+  /** A frame begins with its length, which is not known until all of a reply has arrived. */
+  get takesStreams(): boolean {
+    return !this.client.framed;
+  }
+
   noteRead({ shows }: ReadRule, reply: Reply): void {
-    if (shows && !shows.at.endsWith('[]'))
-      (this.#lastReads ??= {})[shows.object] = { at: shows.at, reply };
+    if (shows && !shows.at.endsWith('[]')) (this.#lastReads ??= new LastReads()).note(shows, reply);
   }
 
   lastRead(kind: ObjectKind): Struct | undefined {
-    const last = this.#lastReads?.[kind];
-    return last && isSuccess(last.reply) ? firstStructAt(last.reply.body, last.at) : undefined;
+    return this.#lastReads?.get(kind);
   }
 
   async dedicate(): Promise<void> {
@@ -37,14 +45,35 @@ export class Session {
   }
 
   /** Rejects with an `UpstreamError` if there is no answer. */
-  send(call: Call, kind: CallKind): Promise<Reply> {
-    return this.dedicated?.send(call, kind) ?? this.#upstream.send(call, this.identity, kind);
+  send(call: Call, kind: CallKind, options?: SendOptions): Promise<Reply> {
+    return (
+      this.dedicated?.send(call, kind, options) ??
+      this.#upstream.send(call, this.identity, kind, options)
+    );
+  }
+
+  /** For a reply that goes to the client without being looked into. */
+  relayRule(kind: CallKind): LargeReplyRule | undefined {
+    if (this.takesStreams) return { wholeUpTo: RELAYED_WHOLE_BYTES, otherwise: 'stream' };
+    // A write has no timeout, so its reply must not wait for room that its own call may be taking.
+    return kind === 'write' ? undefined : { wholeUpTo: RELAYED_WHOLE_BYTES, otherwise: 'wait' };
   }
 
   /** Sends a call, and responds with the metastore's reply or with the lack of one. */
-  async relay(call: Call, kind: CallKind, outcome: Outcome): Promise<Response> {
+  async relay(
+    call: Call,
+    kind: CallKind,
+    outcome: Outcome,
+    options?: SendOptions,
+  ): Promise<Response> {
+    const isAwaited = kind === 'read' ? (): boolean => !this.gone : undefined;
     try {
-      return { outcome, reply: await this.send(call, kind) };
+      const reply = await this.send(call, kind, {
+        largeReply: this.relayRule(kind),
+        isAwaited,
+        ...options,
+      });
+      return { outcome, reply };
     } catch (error) {
       return failedCall(call, kind, error);
     }

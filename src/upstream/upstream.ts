@@ -3,9 +3,11 @@ import type { Identity } from '../identity/identity.js';
 import type { Address } from '../runtime/address.js';
 import { counters } from '../runtime/counters.js';
 import type { Call, Reply } from '../wire/protocol.js';
-import type { Connection, ConnectionOptions, Timeouts } from './connection.js';
+import type { Priority } from './call-queue.js';
+import type { Connection, ConnectionOptions } from './connection.js';
 import { UPSTREAM_FAULTS, UpstreamError } from './errors.js';
 import type { UpstreamFault } from './errors.js';
+import type { LargeReplyRule } from './large-reply.js';
 import { isUnknownMethod } from './own-calls.js';
 import { Pool } from './pool.js';
 import type { PoolOptions } from './pool.js';
@@ -26,10 +28,26 @@ export interface UpstreamOptions extends ConnectionOptions, PoolOptions {
 export const CALL_KINDS = ['read', 'refresh', 'poll', 'once', 'write'] as const;
 export type CallKind = (typeof CALL_KINDS)[number];
 
+export interface SendOptions {
+  /** By default, that of its kind. */
+  readonly priority?: Priority;
+  readonly largeReply?: LargeReplyRule;
+  /** For a read: whether any client still waits for it. */
+  readonly isAwaited?: () => boolean;
+}
+
+const PRIORITY_OF: Record<CallKind, Priority> = {
+  read: 'read',
+  refresh: 'refresh',
+  poll: 'read',
+  once: 'write',
+  write: 'write',
+};
+
 /** A connection with one owner, never shared or replaced. */
 export interface DedicatedConnection {
   readonly closed: boolean;
-  send(call: Call, kind: CallKind): Promise<Reply>;
+  send(call: Call, kind: CallKind, options?: SendOptions): Promise<Reply>;
   close(): void;
 }
 
@@ -59,22 +77,30 @@ export class Upstream {
   }
 
   /** Rejects with an `UpstreamError` if there is no answer. */
-  async send(call: Call, identity: Identity, kind: CallKind): Promise<Reply> {
-    const background = kind === 'refresh';
+  async send(
+    call: Call,
+    identity: Identity,
+    kind: CallKind,
+    options: SendOptions = {},
+  ): Promise<Reply> {
+    const { priority = PRIORITY_OF[kind], isAwaited, largeReply } = options;
     const writes = !isRepeatable(kind);
     let maxIdle = writes ? TRUSTED_IDLE_MS : Infinity;
     for (let attemptsLeft = this.servers.all.length; ; attemptsLeft--) {
-      let connection;
+      let connection: Connection | undefined;
+      let reply: Reply | undefined;
       try {
-        connection = await this.pool.acquire({ identity, background, writes, maxIdle });
-        return await this.#exchange(connection, call, kind);
+        connection = await this.pool.acquire({ identity, priority, writes, maxIdle, isAwaited });
+        return (reply = await this.#exchange(connection, call, kind, largeReply));
       } catch (error) {
         this.#count(error);
         if (!connection || attemptsLeft === 0 || !this.#mayRetry(error, kind)) throw error;
         // Its idle neighbours are likely to be dead too.
         maxIdle = 0;
       } finally {
-        if (connection) this.pool.release(connection, identity);
+        const release = (): void => connection && this.pool.release(connection);
+        if (reply?.rest) reply.rest.once('close', release);
+        else release();
       }
     }
   }
@@ -92,7 +118,7 @@ export class Upstream {
     try {
       const connection = await this.pool.acquire({
         identity,
-        background: false,
+        priority: 'read',
         writes: true,
         maxIdle: 0,
       });
@@ -127,8 +153,8 @@ export class Upstream {
       get closed(): boolean {
         return connection.closed;
       },
-      send: (call, kind) =>
-        this.#exchange(connection, call, kind).catch((error: unknown) => {
+      send: (call, kind, options) =>
+        this.#exchange(connection, call, kind, options?.largeReply).catch((error: unknown) => {
           this.#count(error);
           throw error;
         }),
@@ -148,18 +174,29 @@ export class Upstream {
     if (!(error instanceof UpstreamError)) return false;
     if (!error.possiblySent) return true;
     if (!isRepeatable(kind)) return false;
-    return error.code === 'lost' || (error.code === 'timeout' && this.servers.anyUp);
+    if (error.code === 'timeout') return this.servers.anyUp;
+    return error.code === 'lost' || error.code === 'unreachable';
   }
 
-  async #exchange(connection: Connection, call: Call, kind: CallKind): Promise<Reply> {
+  async #exchange(
+    connection: Connection,
+    call: Call,
+    kind: CallKind,
+    rule: LargeReplyRule | undefined,
+  ): Promise<Reply> {
     const server = this.servers.of(connection);
-    const timeouts: Timeouts = {
+    const timeouts = {
       timeout: kind === 'write' ? Infinity : this.#options.readTimeout,
       onSlow: () => void this.servers.probe(server),
     };
     const ask = (asked: Call): Promise<Reply> => {
       this.calls[kind]++;
-      return connection.exchange(asked, timeouts);
+      // A translated reply is rewritten, so it must be whole.
+      const mustBeWhole = asked !== call && rule?.otherwise === 'stream';
+      const largeReply: LargeReplyRule | undefined = mustBeWhole
+        ? { ...rule, otherwise: 'wait' }
+        : rule;
+      return connection.exchange(asked, { ...timeouts, largeReply });
     };
     if (isRepeatable(kind)) server.reading.add(connection);
     try {

@@ -1,5 +1,4 @@
 import { Pacer } from '../runtime/pacer.js';
-import { nameAt } from './method-names.js';
 import { int32At, MessageType, STRICT_VERSION, WireError } from './protocol.js';
 import type { Message } from './protocol.js';
 import { StructScanner } from './scanner.js';
@@ -15,7 +14,10 @@ const SMALL_PART_BYTES = 512;
 /** A very large message is a promise: its parts are still being joined. */
 export type Received = Message | Promise<Message>;
 
-type Head = Omit<Message, 'body'>;
+type Head = Pick<Message, 'name' | 'type' | 'seqId'>;
+
+/** Takes the parts of a message as they arrive. */
+export type PartSink = (part: Buffer, last: boolean) => void;
 
 /** Cuts a byte stream into messages of the strict binary protocol, framed or not. */
 export class MessageReader {
@@ -28,6 +30,7 @@ export class MessageReader {
   #parts: Buffer[] = [];
   #size = 0;
   #carried: Buffer | undefined;
+  #sink: PartSink | undefined;
 
   constructor(maxBytes: number, deliver: (message: Received, size: number) => void) {
     this.#maxBytes = maxBytes;
@@ -45,6 +48,17 @@ export class MessageReader {
 
   get midLargeMessage(): boolean {
     return this.#size > LARGE_BYTES;
+  }
+
+  /** The head and the first bytes of the message that is arriving. Call it only after many have come. */
+  get opening(): Message | undefined {
+    return this.#head && messageOf(this.#head, Buffer.concat(this.#parts.slice(0, 2)));
+  }
+
+  /** Hands all of that message after its `opening` to the sink. It is then never delivered whole. */
+  divert(sink: PartSink): void {
+    this.#sink = sink;
+    for (const part of this.#parts.splice(0).slice(2)) sink(part, false);
   }
 
   /** Delivers each message that the chunk completes. After a `WireError` the stream is unusable. */
@@ -93,7 +107,7 @@ export class MessageReader {
     const bodyStart = nameEnd + 4;
     if (chunk.length < bodyStart) return start;
 
-    const name = nameAt(chunk, at + 8, nameEnd);
+    const name = chunk.toString('latin1', at + 8, nameEnd);
     this.#head = { name, type, seqId: int32At(chunk, nameEnd) };
     this.#framedBodySize = frameSize - (bodyStart - at);
     this.#scanner.begin(this.#framed ? this.#framedBodySize : this.#maxBytes);
@@ -103,7 +117,9 @@ export class MessageReader {
   #keep(part: Buffer): void {
     if (part.length === 0) return;
     const last = this.#parts.length - 1;
-    if (last >= 0 && this.#parts[last].length + part.length < SMALL_PART_BYTES) {
+    if (this.#sink) {
+      this.#sink(part, false);
+    } else if (last >= 0 && this.#parts[last].length + part.length < SMALL_PART_BYTES) {
       this.#parts[last] = Buffer.concat([this.#parts[last], part]);
     } else {
       this.#parts.push(part);
@@ -119,10 +135,12 @@ export class MessageReader {
     this.#head = undefined;
     if (this.#size === 0) return this.#deliver(messageOf(head, lastPart), size);
 
-    const parts = this.#parts;
-    parts.push(lastPart);
+    const [parts, sink] = [this.#parts, this.#sink];
     this.#parts = [];
     this.#size = 0;
+    this.#sink = undefined;
+    if (sink) return sink(lastPart, true);
+    parts.push(lastPart);
     const received =
       size <= LARGE_BYTES
         ? messageOf(head, Buffer.concat(parts, size))

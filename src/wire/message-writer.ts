@@ -1,5 +1,5 @@
 import { Buffer } from 'node:buffer';
-import type { Writable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { Pacer } from '../runtime/pacer.js';
 import { putInt32, STRICT_VERSION } from './protocol.js';
 import type { Message } from './protocol.js';
@@ -10,11 +10,12 @@ const COPY_UP_TO_BYTES = 16 << 10;
 const SLICE_BYTES = 2 << 20;
 
 /** The head of a message, followed by `spare` unwritten bytes. */
-function encodeHead({ name, type, seqId, body }: Message, framed: boolean, spare: number): Buffer {
+function encodeHead(message: Message, framed: boolean, spare: number): Buffer {
+  const { name, type, seqId, body, restBytes = 0 } = message;
   const size = 12 + name.length;
   let at = framed ? 4 : 0;
   const head = Buffer.allocUnsafe(at + size + spare);
-  if (framed) putInt32(head, 0, size + body.length);
+  if (framed) putInt32(head, 0, size + body.length + restBytes);
   at = putInt32(head, at, (STRICT_VERSION << 16) | type);
   at = putInt32(head, at, name.length);
   for (let index = 0; index < name.length; index++) head[at++] = name.charCodeAt(index);
@@ -38,24 +39,40 @@ export function writeMessage(
   framed: boolean,
   onProgress?: () => void,
 ): Promise<void> | undefined {
-  const { body } = message;
-  if (body.length <= COPY_UP_TO_BYTES) {
+  const { body, rest } = message;
+  if (body.length <= COPY_UP_TO_BYTES && !rest) {
     stream.write(encodeMessage(message, framed));
     return undefined;
   }
-  const sliced = body.length > SLICE_BYTES;
+  const sliced = body.length > SLICE_BYTES || rest !== undefined;
   stream.cork();
   stream.write(encodeHead(message, framed, 0));
   if (!sliced) stream.write(body);
   stream.uncork();
-  return sliced ? writeSlices(stream, body, onProgress) : undefined;
+  return sliced ? writeSlices(stream, slicesOf(body, rest), rest, onProgress) : undefined;
 }
 
-async function writeSlices(stream: Writable, body: Buffer, onProgress?: () => void): Promise<void> {
+async function* slicesOf(body: Buffer, rest: Readable | undefined): AsyncGenerator<Buffer> {
+  for (let at = 0; at < body.length; at += SLICE_BYTES) yield body.subarray(at, at + SLICE_BYTES);
+  if (rest) yield* rest as AsyncIterable<Buffer>;
+}
+
+/** Rejects if `rest` breaks off. The message is then half written, so the stream is of no more use. */
+async function writeSlices(
+  stream: Writable,
+  slices: AsyncIterable<Buffer>,
+  rest: Readable | undefined,
+  onProgress?: () => void,
+): Promise<void> {
   const pacer = new Pacer(SLICE_BYTES);
-  for (let at = 0; at < body.length && stream.writable; at += SLICE_BYTES) {
-    await new Promise((written) => stream.write(body.subarray(at, at + SLICE_BYTES), written));
-    onProgress?.();
-    await pacer.pause();
+  try {
+    for await (const slice of slices) {
+      if (!stream.writable) return;
+      await new Promise((written) => stream.write(slice, written));
+      onProgress?.();
+      if (pacer.due(slice.length)) await pacer.pause();
+    }
+  } finally {
+    rest?.destroy();
   }
 }

@@ -1,3 +1,5 @@
+import type { Readable } from 'node:stream';
+
 /** Type codes of Thrift's binary protocol. */
 export const Type = {
   STOP: 0,
@@ -39,12 +41,16 @@ export interface Message {
   readonly name: string;
   readonly type: number;
   readonly seqId: number;
-  /** The argument or result struct. */
+  /** The argument or result struct. With `rest`, only its opening bytes. */
   readonly body: Buffer;
+  /** The remainder of a large reply that is never held whole. It must be read to its end, or destroyed. */
+  readonly rest?: Readable;
+  /** The length of `rest`, if it is known in advance. A framed client needs it. */
+  readonly restBytes?: number;
 }
 
 /** What a call is answered with. The name and sequence id are the call's own. */
-export type Reply = Pick<Message, 'type' | 'body'>;
+export type Reply = Pick<Message, 'type' | 'body' | 'rest' | 'restBytes'>;
 
 export type Call = Pick<Message, 'name' | 'body'>;
 

@@ -2,6 +2,9 @@ import { FIXED_SIZE, int32At, LEAST_SIZE, Type, WireError } from './protocol.js'
 
 export const MAX_DEPTH = 64;
 
+/** Hive's largest struct has some 30. Each field of a call that is opened costs an object. */
+const MAX_FIELDS = 1000;
+
 const IN_STRUCT = -1;
 
 /**
@@ -11,7 +14,10 @@ const IN_STRUCT = -1;
 export class StructScanner {
   /** For each open container, the values still to come; a map counts keys and values. */
   readonly #remaining: number[] = [];
-  /** The key type in the low byte and the value type in the next. A list has its type in both. */
+  /**
+   * The key type in the low byte and the value type in the next. A list has its type in both. For a
+   * struct, the number of its fields so far.
+   */
   readonly #types: number[] = [];
   #depth = 0;
   /** Bytes of a string or number that lie beyond the last chunk. */
@@ -68,6 +74,7 @@ export class StructScanner {
       const least = leastSize(type);
       if (at + least > end) break;
       if (left !== IN_STRUCT) remaining[depth - 1] = left - 1;
+      else if (++types[depth - 1] > MAX_FIELDS) throw tooManyFields();
       position = at + least;
 
       if (type === Type.STRING) {
@@ -107,6 +114,10 @@ export class StructScanner {
   #tooLarge(): WireError {
     return new WireError('too_large', `the message does not fit in ${this.#limit} bytes`);
   }
+}
+
+function tooManyFields(): WireError {
+  return new WireError('too_large', `a struct has more than ${MAX_FIELDS} fields`);
 }
 
 function leastSize(type: number): number {

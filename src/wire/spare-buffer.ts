@@ -1,6 +1,7 @@
 /*
  * Fresh memory for a joined reply costs a page fault for every 4 kB, which is more than joining
  * it. So the last such buffer is used again, if its reply has left the process.
+ * docs/performance.md gives what this gains.
  */
 
 const LEAST_BYTES = 32 << 10;

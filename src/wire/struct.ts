@@ -1,5 +1,6 @@
-import { FIXED_SIZE, int32At, Type, WireError } from './protocol.js';
-import { MAX_DEPTH } from './scanner.js';
+import { Pacer } from '../runtime/pacer.js';
+import { endOf } from './extents.js';
+import { int32At, Type } from './protocol.js';
 
 /** Field ids with dots between; `[]` steps into each element of a list. `''` is the struct itself. */
 export type FieldPath = string;
@@ -17,6 +18,11 @@ interface Field extends Value {
   readonly id: number;
 }
 
+/** A call can hold millions of values of one byte, and each that is selected costs an object. */
+const MAX_SELECTED = 20_000;
+const TURN_BYTES = 256 << 10;
+const BYTES_A_VISIT_COSTS = 500;
+
 export const EACH = -1;
 const parsedPaths = new Map<FieldPath, number[]>();
 
@@ -27,39 +33,6 @@ export function stepsOf(path: FieldPath): readonly number[] {
     parsedPaths.set(path, steps);
   }
   return steps;
-}
-
-/** Where the value that starts at `at` ends. */
-function skip(bytes: Buffer, at: number, type: number, depth: number): number {
-  if (FIXED_SIZE[type] > 0) return at + FIXED_SIZE[type];
-  if (at >= bytes.length || depth > MAX_DEPTH) throw damaged();
-  switch (type) {
-    case Type.STRING:
-      return at + 4 + (int32At(bytes, at) >>> 0);
-    case Type.STRUCT:
-      for (let inner = bytes[at]; inner !== Type.STOP; inner = bytes[at]) {
-        at = skip(bytes, at + 3, inner, depth + 1);
-      }
-      return at + 1;
-    case Type.MAP:
-    case Type.SET:
-    case Type.LIST: {
-      const keyType = bytes[at++];
-      const valueType = type === Type.MAP ? bytes[at++] : undefined;
-      let count = int32At(bytes, at);
-      for (at += 4; count > 0 && at <= bytes.length; count--) {
-        at = skip(bytes, at, keyType, depth + 1);
-        if (valueType !== undefined) at = skip(bytes, at, valueType, depth + 1);
-      }
-      return at;
-    }
-    default:
-      throw damaged();
-  }
-}
-
-function damaged(): WireError {
-  return new WireError('malformed', 'a struct is cut short or damaged');
 }
 
 /**
@@ -76,7 +49,7 @@ export class Struct implements Span {
     const fields: Field[] = [];
     let at = start;
     for (let type = bytes[at]; type !== Type.STOP; type = bytes[at]) {
-      const end = skip(bytes, at + 3, type, 1);
+      const end = endOf(bytes, at + 3, type);
       fields.push({ id: (bytes[at + 1] << 8) | bytes[at + 2], type, start: at + 3, end });
       at = end;
     }
@@ -125,27 +98,36 @@ export class Struct implements Span {
     return texts;
   }
 
-  /** Every value that the path leads to. */
-  select(path: FieldPath): Value[] {
-    let values: Value[] = [{ type: Type.STRUCT, start: this.start, end: this.end }];
-    for (const step of stepsOf(path)) {
-      const next: Value[] = [];
-      for (const value of values) {
-        if (step === EACH) {
-          for (const element of elementsOf(this.bytes, value)) next.push(element);
-        } else if (value.type === Type.STRUCT) {
-          const field = this.#structAt(value.start).field(step);
-          if (field) next.push(field);
-        }
-      }
-      values = next;
+  /** The first values that the path leads to. Where a long list must be seen whole, use `inTurns`. */
+  select(path: FieldPath, most = MAX_SELECTED): Value[] {
+    const values: Value[] = [];
+    for (const value of this.#follow(path)) {
+      if (value.type !== Type.STOP) values.push(value);
+      if (--most === 0) break;
     }
     return values;
   }
 
-  structs(path: FieldPath): Struct[] {
+  /** Visits each value of the type that the path leads to, until `visit` returns false. Others run meanwhile. */
+  async inTurns(
+    path: FieldPath,
+    type: number,
+    visit: (value: Value) => boolean | Promise<boolean>,
+  ): Promise<void> {
+    const pacer = new Pacer(TURN_BYTES);
+    let at = this.start;
+    for (const value of this.#follow(path)) {
+      let goOn = value.type !== type || visit(value);
+      if (typeof goOn !== 'boolean') goOn = await goOn;
+      if (!goOn) return;
+      if (pacer.due(value.end - at + BYTES_A_VISIT_COSTS)) await pacer.pause();
+      at = value.end;
+    }
+  }
+
+  structs(path: FieldPath, most?: number): Struct[] {
     if (path === '') return [this];
-    const values = this.select(path).filter(({ type }) => type === Type.STRUCT);
+    const values = this.select(path, most).filter(({ type }) => type === Type.STRUCT);
     return values.map(({ start }) => new Struct(this.bytes, start));
   }
 
@@ -159,8 +141,29 @@ export class Struct implements Span {
     return values.map(({ start }) => Number(this.bytes.readBigInt64BE(start)));
   }
 
-  #structAt(start: number): Struct {
-    return start === this.start ? this : new Struct(this.bytes, start);
+  /** Where the path ends early, it yields a value of type STOP, so that callers can count all work. */
+  *#follow(
+    path: FieldPath,
+    value: Value = { type: Type.STRUCT, start: this.start, end: this.end },
+    depth = 0,
+  ): Generator<Value> {
+    const { bytes } = this;
+    const steps = stepsOf(path);
+    for (; depth < steps.length; depth++) {
+      if (steps[depth] === EACH) {
+        for (const element of eachElement(bytes, value)) {
+          if (depth + 1 === steps.length) yield element;
+          else yield* this.#follow(path, element, depth + 1);
+        }
+        return;
+      }
+      const struct =
+        depth === 0 ? this : value.type === Type.STRUCT && new Struct(bytes, value.start);
+      const field = struct && struct.field(steps[depth]);
+      if (!field) return yield { ...value, type: Type.STOP };
+      value = field;
+    }
+    yield value;
   }
 }
 
@@ -169,16 +172,25 @@ export function textOf(bytes: Buffer, value: Span): string {
 }
 
 /** The elements of a list; none for any other value. */
-export function elementsOf(bytes: Buffer, list: Value | undefined): Value[] {
-  if (list?.type !== Type.LIST) return [];
+function* eachElement(bytes: Buffer, list: Value | undefined): Generator<Value> {
+  if (list?.type !== Type.LIST) return;
   const type = bytes[list.start];
-  const elements: Value[] = [];
   for (let start = list.start + 5; start < list.end;) {
-    const end = skip(bytes, start, type, 1);
-    elements.push({ type, start, end });
+    const end = endOf(bytes, start, type);
+    yield { type, start, end };
     start = end;
   }
+}
+
+export function elementsOf(bytes: Buffer, list: Value | undefined, most = Infinity): Value[] {
+  const elements: Value[] = [];
+  for (const element of eachElement(bytes, list)) if (elements.push(element) === most) break;
   return elements;
+}
+
+/** The length of a list; 0 for any other value. */
+export function countOf(bytes: Buffer, list: Value | undefined): number {
+  return list?.type === Type.LIST ? int32At(bytes, list.start + 1) : 0;
 }
 
 /** The keys and values of a map; none for any other value. */
@@ -187,8 +199,8 @@ export function entriesOf(bytes: Buffer, map: Value | undefined): [Value, Value]
   const [keyType, valueType] = [bytes[map.start], bytes[map.start + 1]];
   const entries: [Value, Value][] = [];
   for (let start = map.start + 6; start < map.end;) {
-    const middle = skip(bytes, start, keyType, 1);
-    const end = skip(bytes, middle, valueType, 1);
+    const middle = endOf(bytes, start, keyType);
+    const end = endOf(bytes, middle, valueType);
     entries.push([
       { type: keyType, start, end: middle },
       { type: valueType, start: middle, end },

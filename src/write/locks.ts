@@ -44,7 +44,7 @@ export class Locks {
   async afterRequest(args: Struct, reply: Reply, lease: Lease): Promise<boolean> {
     const response = lockResponse(reply);
     if (!response) return false;
-    const { tables, transaction } = lockRequest(args);
+    const { tables = [], transaction } = await lockRequest(args);
     const lock = { id: response.id, transaction };
     // A reader that has to wait is waiting for a writer, so its tables are about to change too.
     if (response.state === 'waiting')

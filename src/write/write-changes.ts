@@ -1,4 +1,9 @@
-import { ANY_CATALOG, EVERYTHING, partitionsChange } from '../changes/change.js';
+import {
+  ANY_CATALOG,
+  EVERYTHING,
+  MAX_NAMED_PARTITIONS,
+  partitionsChange,
+} from '../changes/change.js';
 import type { Change } from '../changes/change.js';
 import { lockRequest } from '../hive/locks.js';
 import type { LockedTable } from '../hive/locks.js';
@@ -6,43 +11,82 @@ import type { TableName } from '../hive/names.js';
 import { parsePartitionName } from '../hive/partition-names.js';
 import type { PartitionSpec } from '../hive/partition-names.js';
 import type { Effect, Target, WriteRule } from '../hive/rules.js';
-import { namesIn, textListsAt } from '../hive/targets.js';
+import { MAX_NAME_BYTES, namesIn, valuesIn } from '../hive/targets.js';
 import type { Named } from '../hive/targets.js';
-import type { Struct } from '../wire/struct.js';
+import { Type } from '../wire/protocol.js';
+import { Struct, textOf } from '../wire/struct.js';
+
+export interface WriteChanges {
+  /** What the call names. The write's lease covers these. */
+  readonly named: Change[];
+  /**
+   * What a call that leaves out a name might mean. The metastore cannot find an object without its
+   * name, so such a call is expected to fail, and these are dropped only if it succeeds after all.
+   */
+  readonly guessed: Change[];
+}
 
 /** One object that a write names, with the partitions that it names in it. */
 interface Mention extends Named {
   readonly specs: (Partial<PartitionSpec> | undefined)[];
 }
 
-/** What a write can change. A name that cannot be read widens the change. */
-export function changesOfWrite(rule: WriteRule, args: Struct, defaultCatalog: string): Change[] {
+/** A write that names more objects than this drops everything. */
+const MAX_MENTIONS = 1000;
+/** For these effects, a database without a table is a whole name. */
+const NEED_NO_TABLE: readonly Effect[] = ['functions', 'database', 'alterDatabase', 'commit'];
+
+export async function changesOfWrite(
+  rule: WriteRule,
+  args: Struct,
+  defaultCatalog: string,
+): Promise<WriteChanges> {
   const { effect } = rule;
+  const certain = (named: Change[]): WriteChanges => ({ named, guessed: [] });
   switch (effect) {
     case 'everything':
     case 'roles':
     case 'privileges':
     case 'constraints':
-      return [{ kind: effect }];
+      return isHollow(args)
+        ? { named: [], guessed: [{ kind: effect }] }
+        : certain([{ kind: effect }]);
     case 'materializedViews':
       // They are never cached.
-      return [];
-    case 'lock':
-      return lockChanges(
-        lockRequest(args).tables.filter((each) => !each.sharedRead),
-        defaultCatalog,
-      );
+      return certain([]);
+    case 'lock': {
+      const tables = (await lockRequest(args)).tables?.filter((each) => !each.sharedRead);
+      return certain(tables ? lockChanges(tables, defaultCatalog) : [EVERYTHING]);
+    }
     default:
   }
-  const mentions = mentionsIn(args, rule.targets, defaultCatalog);
-  const renames = mentions.length > 1;
-  const changes = mentions.flatMap((mention) => changeTo(mention, effect, renames));
+  const mentions = await mentionsIn(args, rule.targets, defaultCatalog);
+  if (mentions.length > MAX_MENTIONS) return certain([EVERYTHING]);
+  const changes = certain([]);
+  for (const mention of mentions) {
+    const { database, table } = mention;
+    const isWhole =
+      database !== undefined && (table !== undefined || NEED_NO_TABLE.includes(effect));
+    changes[isWhole ? 'named' : 'guessed'].push(...changeTo(mention, effect, mentions.length > 1));
+  }
 
   const transactions = rule.transactions === undefined ? [] : args.int64s(rule.transactions);
-  if (effect === 'commit') return [...changes, { kind: 'commit', transactions }];
+  if (effect === 'commit') changes.named.push({ kind: 'commit', transactions });
   if (effect !== 'allocateWriteIds') return changes;
-  return changes.flatMap((change) =>
-    'table' in change ? { ...change, kind: 'writeIds', transactions } : [],
+  return certain(
+    changes.named.flatMap((change) =>
+      'table' in change ? { ...change, kind: 'writeIds', transactions } : [],
+    ),
+  );
+}
+
+/** Whether the struct holds no text and no list, at any depth, and so can name nothing. */
+function isHollow({ bytes, start, end, fields }: Struct): boolean {
+  if (end - start > MAX_NAME_BYTES) return false;
+  return fields.every((field) =>
+    field.type === Type.STRUCT
+      ? isHollow(new Struct(bytes, field.start))
+      : field.type < Type.STRING,
   );
 }
 
@@ -64,28 +108,48 @@ export function lockChanges(tables: readonly LockedTable[], defaultCatalog: stri
   );
 }
 
-function mentionsIn(args: Struct, targets: readonly Target[], defaultCatalog: string): Mention[] {
+async function mentionsIn(
+  args: Struct,
+  targets: readonly Target[],
+  defaultCatalog: string,
+): Promise<Mention[]> {
   const mentions = new Map<string, Mention>();
   let catalog = defaultCatalog;
   for (const target of targets) {
-    for (const struct of args.structs(target.within)) {
+    await args.inTurns(target.within, Type.STRUCT, async ({ start }) => {
+      const struct = new Struct(args.bytes, start);
       // An object that is sent without a catalog stays in the one that the call names.
       const named = namesIn(struct, target, target.within ? catalog : defaultCatalog);
       if (target === targets[0] && targets.length > 1) catalog = named.catalog;
-      const specs = specsIn(struct, target);
+      const specs = await specsIn(struct, target);
       const key = JSON.stringify([named, specs.length > 0]);
       const mention = mentions.get(key) ?? { ...named, specs: [] };
-      for (const spec of specs) mention.specs.push(spec);
+      // One more than can be named is enough to make it a change to all partitions.
+      mention.specs.push(...specs.slice(0, MAX_NAMED_PARTITIONS + 1 - mention.specs.length));
       mentions.set(key, mention);
-    }
+      // An object without a name makes the rest of its list a guess too.
+      return named.database !== undefined && mentions.size <= MAX_MENTIONS;
+    });
   }
   return [...mentions.values()];
 }
 
-function specsIn(struct: Struct, target: Target): Mention['specs'] {
-  const lists = target.values?.flatMap((path) => textListsAt(struct, path)) ?? [];
-  const names = target.names === undefined ? [] : struct.texts(target.names);
-  return [...lists.map((values) => ({ values })), ...names.map(parsePartitionName)];
+async function specsIn(struct: Struct, { values = [], names }: Target): Promise<Mention['specs']> {
+  const { bytes } = struct;
+  const specs: Mention['specs'] = [];
+  const add = (spec: Mention['specs'][number]): boolean => specs.push(spec) <= MAX_NAMED_PARTITIONS;
+  for (const path of values)
+    await struct.inTurns(path, Type.LIST, (list) => add({ values: valuesIn(bytes, list) }));
+  if (names !== undefined) {
+    await struct.inTurns(names, Type.STRING, (name) =>
+      add(
+        name.end - name.start > MAX_NAME_BYTES
+          ? undefined
+          : parsePartitionName(textOf(bytes, name)),
+      ),
+    );
+  }
+  return specs;
 }
 
 function changeTo(mention: Mention, effect: Effect, renames: boolean): Change[] {

@@ -1,13 +1,15 @@
 import type { Logger } from 'pino';
 import type { WorkloadObserver } from '../advice/workload-observer.js';
+import { EVERYTHING } from '../changes/change.js';
 import type { EventLog } from '../changes/event-log.js';
+import type { Replicas } from '../changes/replicas.js';
 import { UNKNOWN_WRITE } from '../hive/methods/index.js';
 import type { LockRule, WriteRule } from '../hive/rules.js';
 import type { ThrottledLog } from '../runtime/throttled-log.js';
 import type { Response } from '../transport/response.js';
 import { UpstreamError } from '../upstream/errors.js';
 import { failedCall, unavailable } from '../upstream/failures.js';
-import { metaException } from '../upstream/own-calls.js';
+import { isUnknownMethod, metaException } from '../upstream/own-calls.js';
 import type { Session } from '../upstream/session.js';
 import { MessageType } from '../wire/protocol.js';
 import type { Call, Message } from '../wire/protocol.js';
@@ -26,10 +28,13 @@ export interface WritePathParts {
   readonly locks: Locks;
   readonly guard: Guard;
   readonly eventLog: EventLog | undefined;
+  readonly replicas: Pick<Replicas, 'whyNoWrites'> | undefined;
   readonly observer: WorkloadObserver | undefined;
   readonly log: Logger;
   readonly warnings: ThrottledLog;
 }
+
+const MAX_ACCEPTED_METHODS = 100;
 
 /**
  * The path of a write, from top to bottom: take a lease on what it can change, ask the guard, send
@@ -39,25 +44,30 @@ export interface WritePathParts {
 export class WritePath {
   unknownMethods = 0;
   readonly #parts: WritePathParts;
+  /** Methods that the metastore knows and the method table does not. */
+  readonly #acceptedMethods = new Set<string>();
 
   constructor(parts: WritePathParts) {
     this.#parts = parts;
   }
 
   async write(call: Message, rule: WriteRule, session: Session): Promise<Response> {
-    const { defaultCatalog, quarantineMs, leases, locks } = this.#parts;
-    if (rule === UNKNOWN_WRITE) this.#noteUnknownMethod(call, session);
+    const { defaultCatalog, quarantineMs, leases, locks, replicas } = this.#parts;
+    const obstacle = replicas?.whyNoWrites;
+    if (obstacle) return unavailable(`${obstacle}. The write was not sent`);
+    if (rule === UNKNOWN_WRITE) return this.#writeUnknown(call, session);
     const args = new Struct(call.body);
-    const write = { rule, args, session, changes: changesOfWrite(rule, args, defaultCatalog) };
-    const lease = await leases.begin(write.changes);
+    const { named, guessed } = await changesOfWrite(rule, args, defaultCatalog);
+    const lease = await leases.begin(named);
     let leaseGoesOn = false;
     try {
-      const response = await this.#guardAndSend(call, write, session);
+      const response = await this.#guardAndSend(call, { rule, args, session, changes: named });
       const { reply, close } = response;
       if (close?.reason === 'unknown_outcome') {
         leaseGoesOn = true;
         await leases.extend(lease, 'quarantine', quarantineMs);
       } else if (reply && isSuccess(reply)) {
+        if (guessed.length > 0) await leases.end(await leases.begin(guessed));
         if (rule.effect === 'lock') leaseGoesOn = await locks.afterRequest(args, reply, lease);
         if (rule.locks) await locks.afterCall(rule.locks, args, reply, session);
       }
@@ -69,22 +79,25 @@ export class WritePath {
 
   /** Relays a call that changes no object, but may grant, renew or release a lock. */
   async relayLockCall(call: Call, rule: LockRule, session: Session): Promise<Response> {
-    const response = await session.relay(call, rule.action === 'show' ? 'read' : 'once', 'pass');
+    const kind = rule.action === 'show' ? 'read' : 'once';
+    const priority = kind === 'read' ? 'read' : 'lock';
+    // The reply is looked into, so it is kept whole.
+    const response = await session.relay(call, kind, 'pass', { priority, largeReply: undefined });
     const { reply } = response;
     if (reply && isSuccess(reply))
       await this.#parts.locks.afterCall(rule, new Struct(call.body), reply, session);
     return response;
   }
 
-  async #guardAndSend(call: Message, write: Write, session: Session): Promise<Response> {
+  async #guardAndSend(call: Message, write: Write & { session: Session }): Promise<Response> {
     const { guard, eventLog, observer, log } = this.#parts;
-    const { rule, args, changes } = write;
+    const { rule, args, changes, session } = write;
     let verdict;
     try {
       verdict = await guard.check(write);
     } catch (error) {
       if (!(error instanceof UpstreamError || error instanceof UnreadableError)) throw error;
-      return notSent(error);
+      return notSent(call, error);
     }
     if (verdict.kind !== 'send') {
       const fields = {
@@ -105,18 +118,18 @@ export class WritePath {
 
     const logsEvent = rule.effect === 'table' || rule.guard?.object === 'table';
     const eventIsDue = logsEvent ? eventLog?.expectEvent() : undefined;
-    // A method that we do not know may really be oneway, and never be answered.
-    const kind = rule === UNKNOWN_WRITE && call.type === MessageType.ONEWAY ? 'once' : 'write';
+    const sent = verdict.kind === 'send' ? call : { name: call.name, body: verdict.body };
+    const holdsLocks = rule.effect === 'lock' || rule.effect === 'commit';
     let reply;
     try {
-      reply = await session.send(
-        verdict.kind === 'send' ? call : { name: call.name, body: verdict.body },
-        kind,
-      );
+      const options = holdsLocks
+        ? ({ priority: 'lock' } as const)
+        : { largeReply: session.relayRule('write') };
+      reply = await session.send(sent, 'write', options);
     } catch (error) {
       return error instanceof UpstreamError && !error.possiblySent
-        ? notSent(error)
-        : failedCall(call, kind, error);
+        ? notSent(call, error)
+        : failedCall(call, 'write', error);
     }
     if (isSuccess(reply)) {
       eventIsDue?.();
@@ -125,13 +138,39 @@ export class WritePath {
     return { outcome: 'write', reply };
   }
 
-  #noteUnknownMethod({ name }: Call, { client }: Session): void {
+  /**
+   * A method that the table lacks may change anything. But most are strays, such as HiveServer2's
+   * `OpenSession`, which the metastore rejects too. So the first call takes its lease afterwards.
+   */
+  async #writeUnknown(call: Message, session: Session): Promise<Response> {
+    const { leases, quarantineMs, warnings } = this.#parts;
+    const { name: method } = call;
+    const early = this.#acceptedMethods.has(method) ? await leases.begin([EVERYTHING]) : undefined;
+    // It may really be oneway, and never be answered.
+    const response = await session.relay(
+      call,
+      call.type === MessageType.ONEWAY ? 'once' : 'write',
+      'write',
+    );
+    const accepted =
+      response.reply && response.outcome === 'write' && !isUnknownMethod(response.reply);
+    if (!accepted) this.#acceptedMethods.delete(method);
+    else if (this.#acceptedMethods.size < MAX_ACCEPTED_METHODS) this.#acceptedMethods.add(method);
+
+    const inDoubt = response.close?.reason === 'unknown_outcome';
+    const lease = early ?? (accepted || inDoubt ? await leases.begin([EVERYTHING]) : undefined);
+    if (!lease) return response;
     this.unknownMethods++;
     const message = 'An unknown method may be a write: flushed everything';
-    this.#parts.warnings.warn('unknown method', { method: name, client: client.peer }, message);
+    warnings.warn('unknown method', { method, client: session.client.peer }, message);
+    await (inDoubt ? leases.extend(lease, 'quarantine', quarantineMs) : leases.end(lease));
+    return response;
   }
 }
 
-function notSent({ message }: Error): Response {
-  return unavailable(`${message}. The write was not sent`);
+/** A write that never left fails as a read does. */
+function notSent(call: Call, error: UpstreamError | UnreadableError): Response {
+  const message = `${error.message}. The write was not sent`;
+  if (error instanceof UnreadableError) return unavailable(message);
+  return failedCall(call, 'read', new UpstreamError(error.code, message));
 }

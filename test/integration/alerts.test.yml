@@ -26,7 +26,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations:
-              summary: No metastore answers. Hits go on; misses and writes fail.
+              summary: No metastore answers. Hits go on; misses and writes wait, and then fail.
 
   - name: HmsCacheEventLag
     interval: 1m
@@ -106,4 +106,60 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations:
-              summary: A replica caches nothing, and the others do not see its writes.
+              summary: A replica has lost Valkey. No replica serves hits until it is back, or cluster.grace has passed.
+
+  - name: HmsCacheReplicaMissing
+    interval: 1m
+    input_series:
+      - { series: 'hms_cache_cluster_missing_replicas', values: '0x5 1x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheReplicaMissing, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheReplicaMissing
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: A replica is silent, so none serves hits. If it still runs, reconnect or stop it before cluster.grace ends.
+
+  - name: HmsCacheStrictRelays
+    interval: 1m
+    input_series:
+      - { series: 'hms_cache_event_log_exactness{state="repeated_id"}', values: '0x5 1x20' }
+      - { series: 'hms_cache_freshness_mode{mode="bypass"}', values: '0x5 1x20' }
+    alert_rule_test:
+      - { alertname: HmsCacheStrictRelays, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheStrictRelays
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The event log is not exact, so strict sends every read to the metastore. Run hms-cache check.
+
+  - name: HmsCacheMemoryRefusals
+    interval: 1m
+    input_series:
+      - {
+          series: 'hms_cache_client_rejections_total{reason="too_much_buffered"}',
+          values: '0x5 1x5',
+        }
+    alert_rule_test:
+      - { alertname: HmsCacheMemoryRefusals, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheMemoryRefusals
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, reason: too_much_buffered }
+            exp_annotations:
+              summary: Clients were closed for lack of memory. The log names them; see thrift.max-buffered-size.
+
+  - name: HmsCacheLogLinesDropped
+    interval: 1m
+    input_series:
+      - { series: 'hms_cache_dropped_log_lines_total', values: '0x5 9x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheLogLinesDropped, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheLogLinesDropped
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The log cannot be written, and lines are being lost.

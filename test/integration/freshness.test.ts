@@ -205,32 +205,23 @@ describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (vers
     );
   });
 
-  test('under load, the proxy outlasts a kill and restart of the metastore, and sees changes again', async () => {
+  test('under load, a kill and restart of the metastore fails no read and costs no entry', async () => {
     await server.ok(hive.createTable('db.hot'));
     const { client, port, admin } = await proxyFor(hms);
     const hot = await client.ok(hive.getTable('db.hot'));
-    const outcomes = new Set<string>();
-    let loading = true;
+    let [loading, answered] = [true, 0];
     const load = Array.from({ length: 4 }, async (_, worker) => {
       const own = await Client.connect(port);
-      for (let step = 0; loading && step < 5000; step++) {
-        const { error, applicationError } = await own.call([
-          'get_tables',
-          { 1: 'db', 2: `hot|${worker}x${step}` },
-        ]);
-        outcomes.add(error === undefined ? 'answered' : `error ${applicationError}`);
+      for (let step = 0; loading && step < 5000; step++, answered++) {
+        await own.ok(['get_tables', { 1: 'db', 2: `hot|${worker}x${step}` }]);
         await delay(20);
       }
     });
-    await eventually('load', () => outcomes.has('answered'));
+    await eventually('load', () => answered > 0);
     await hms.kill();
     await eventually('the outage to show', async () => (await admin.metric('upstream_up')) === 0);
     expect(await client.ok(hive.getTable('db.hot'))).toEqual(hot);
-    expect(await client.call(hive.getTable('db.cold'))).toMatchObject({
-      applicationError: 6,
-      error: expect.stringContaining('ECONNREFUSED'),
-    });
-    expect((await client.call(hive.createTable('db.cold'))).error).toContain('not sent');
+    const held = (await Client.connect(port)).ok(hive.createTable('db.held'));
 
     await hms.restart();
     await eventually(
@@ -238,9 +229,11 @@ describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (vers
       async () => (await admin.metric('freshness_mode{mode="events"}')) === 1,
     );
     loading = false;
-    await Promise.all(load);
-    expect([...outcomes].sort()).toEqual(['answered', 'error 6']);
-    expect(await client.ok(hive.listTables('db'))).not.toContain('cold');
+    await Promise.all([...load, held]);
+    const hits = await admin.metric('hits_total');
+    await client.ok(hive.getTable('db.hot'));
+    expect(await admin.metric('hits_total')).toBe(hits + 1);
+    expect(await client.ok(hive.listTables('db'))).toContain('held');
     server = await Client.connect(hms.port);
     await server.ok(hive.createTable('db.cold'));
     await eventually('the new table', async () =>

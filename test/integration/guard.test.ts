@@ -45,14 +45,15 @@ describe.each(matrix('3.1'))('Hive %s on PostgreSQL', (version) => {
   ])('a stale write does not undo a change of %s', async (what, change) => {
     const name = `db.${what.split(' ')[0]}_changed`;
     await server.ok(hive.createTable(name, { columns: ['city', 'street'] }));
-    const { client, hit, stop } = await proxyWith(BLIND);
+    const proxy = await proxyWith(BLIND);
+    const { client, hit } = proxy;
     const { 1: stale } = await hit(hive.getTable(name));
     await server.ok(hive.alterTable(name, change(stale)));
     const changed = await tableOf(name);
     const { error } = await client.call(
       hive.alterTable(name, hive.withParameter(stale, 'numRows', '1')),
     );
-    await stop();
+    await proxy.stop();
     expect([error, await tableOf(name)]).toEqual([
       expect.stringContaining(`its ${what} changed`),
       changed,

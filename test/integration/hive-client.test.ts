@@ -6,7 +6,7 @@ import { runJava } from '../systems/service.js';
 test("Hive 4's own client sees the same through the proxy as directly, and its _req reads hit", async () => {
   const hms = await startMetastore({ version: '4.2' });
   onTestFinished(() => hms.stop());
-  const proxy = await startProxy(hms.uri, { 'cache.freshness': 'ttl', 'log.level': 'debug' });
+  const proxy = await startProxy(hms.uri, { 'log.level': 'debug' });
   onTestFinished(() => proxy.stop());
   const tour = async (uri: string) =>
     (await runJava('4.2', 'ClientTour.java', uri, 'tour'))

@@ -22,6 +22,7 @@ async function startReplica(uri = hms.uri): Promise<Replica> {
     'cache.missing-ttl': '10m',
     'cluster.valkey-url': valkey.url,
     'cache.write-quarantine': '5s',
+    'cluster.grace': '5s',
     'log.level': 'info',
   });
   return { ...proxy, client: await Client.connect(proxy.port) };
@@ -128,7 +129,7 @@ test.each([
     await allJoined(0);
     await mend();
     await allJoined(1);
-    expect([await get(b), await get(b), await hits(b)]).toEqual([1, 1, before + 1]);
+    await eventually('hits', async () => (await get(b)) === 1 && (await hits(b)) > before);
     expect(a.daemon.log() + (await a.admin.request('/v1/status')).text).not.toContain(
       valkey.password,
     );

@@ -132,7 +132,7 @@ describe.each(matrix('4.2'))('Hive %s', (version) => {
     await proxied.sql('DESCRIBE junk.refused');
     await outside.sql("ALTER TABLE junk.refused SET TBLPROPERTIES ('unknown' = 'x')");
     await expect(proxied.sql('INSERT INTO junk.refused VALUES (3)')).rejects.toThrow(
-      'its parameter "unknown" changed',
+      'parameter "unknown" changed',
     );
     expect(await outside.sql('SELECT id FROM junk.refused')).toEqual([[3]]);
   });

@@ -235,11 +235,12 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
       },
       'deleting',
     );
-    const drop = () => trino.sql('DROP TABLE deleting.junk.external');
+    const refusals = () => blind.admin.metric('refused_writes_total');
+    const before = await refusals();
+    // Trino repeats a refused drop by itself, and reads the table again first.
+    await trino.sql('DROP TABLE deleting.junk.external');
     // Hive 4 has made it external from the start.
-    if (version !== '4.2')
-      await expect(drop()).rejects.toThrow(/refused to drop table junk\.external.*table type/);
-    await drop();
+    expect((await refusals()) - before).toBe(version === '4.2' ? 0 : 1);
     expect(existsSync(folder)).toBe(version !== '4.2');
   });
 

@@ -12,6 +12,7 @@ import { ScriptedCatalog } from './scripted-catalog.js';
 export interface Received {
   method: string;
   args: Fields;
+  body: Buffer;
   user: string | undefined;
   socket: net.Socket;
 }
@@ -49,6 +50,8 @@ export class ScriptedMetastore extends ScriptedCatalog {
   recording = true;
   readonly received: Received[] = [];
   readonly sockets = new Set<net.Socket>();
+  /** Methods whose arguments are too large to decode. */
+  readonly undecoded = new Set<string>();
   /** By method, or `*` for all. */
   readonly scripts = new Map<string, Script>();
   readonly #once = new Map<string, Script[]>();
@@ -80,7 +83,7 @@ export class ScriptedMetastore extends ScriptedCatalog {
     this.#once.set(method, [...(this.#once.get(method) ?? []), script]);
   }
 
-  /** ScopeSet the next call of the method: after it has taken effect, or with `early`, before. */
+  /** Holds the next call of the method: after it has taken effect, or with `early`, before. */
   gate(method: string, { early = false } = {}) {
     const [arrived, opened, ran] = [deferred<Received>(), deferred(), deferred()];
     this.once(method, async (call, run) => {
@@ -109,7 +112,13 @@ export class ScriptedMetastore extends ScriptedCatalog {
     this.sockets.add(socket);
     let user: string | undefined;
     const respond = async ({ name: method, seqId, body }: Message) => {
-      const call = { method, args: decode(body), user, socket };
+      const call = {
+        method,
+        args: this.undecoded.has(method) ? {} : decode(body),
+        body,
+        user,
+        socket,
+      };
       if (method === 'set_ugi') user = call.args[1];
       if (this.recording) this.received.push(call);
       const run = () => {

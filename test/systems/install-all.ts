@@ -8,7 +8,8 @@ import {
 
 /** Before any test, so that a download counts against no test's time. */
 export async function setup() {
-  for (const name of ['jdk21', 'trino', 'python', 'tools'] as const) await installConda(name);
+  for (const name of ['jdk21', 'trino', 'python', 'tools', 'redis'] as const)
+    await installConda(name);
   for (const version of HIVE_VERSIONS) await installHive(version);
   await installHiveSchemas();
   await installIceberg();

@@ -13,6 +13,7 @@ const pom = join(import.meta.dirname, 'hive', 'pom.xml');
 const CONDA_PACKAGES = {
   jdk21: ['openjdk=21'],
   node22: ['nodejs=22'],
+  redis: ['redis-server=8'],
   trino: ['trino-server=434'],
   python: ['python=3.13', 'pyspark=4.1.2', 'pyiceberg=0.11.1', 'pyarrow', 'thrift'],
   tools: ['valkey-server', 'thrift-compiler=0.22', 'kubernetes-helm', 'docker-compose'],

@@ -12,7 +12,13 @@ export const setFlags = (settings: Record<string, string>) =>
 export async function startProxy(
   metastoreUri: string,
   settings: Record<string, string> = {},
-  more: { args?: string[]; node?: string[]; ports?: number[]; entry?: string } = {},
+  more: {
+    args?: string[];
+    node?: string[];
+    ports?: number[];
+    entry?: string;
+    environment?: object;
+  } = {},
 ) {
   const [port, adminPort] = more.ports ?? [await freePort(), await freePort()];
   const folder = scratchFolder('proxy');
@@ -30,7 +36,9 @@ export async function startProxy(
     ...flags,
     ...(more.args ?? []),
   ];
-  const daemon = new Daemon(process.execPath, args, join(folder, 'proxy.log'));
+  const daemon = new Daemon(process.execPath, args, join(folder, 'proxy.log'), {
+    env: { ...process.env, ...more.environment },
+  });
   await daemon.ready('hms-cache', () => daemon.log().includes('hms-cache is ready'));
   return {
     daemon,

@@ -1,30 +1,46 @@
-import { rmSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { installConda } from './install.js';
-import { accepts, Daemon, freePort, scratchFolder } from './process.js';
+import { accepts, Daemon, freePort, run, scratchFolder } from './process.js';
+
+const PASSWORD = 'valkey-password';
+
+interface Options {
+  program?: 'valkey' | 'redis';
+  /** Lines of its configuration file. */
+  settings?: string[];
+  sentinel?: boolean;
+}
 
 /** It keeps nothing on disk, so a restart loses the stream. */
-export async function startValkey() {
-  const server = join(await installConda('tools'), 'bin/valkey-server');
-  const [folder, port, password] = [scratchFolder('valkey'), await freePort(), 'valkey-password'];
-  const args = [
-    '--port',
-    String(port),
-    '--bind',
-    '127.0.0.1',
-    '--save',
-    '',
-    '--requirepass',
-    password,
-  ];
+export async function startValkey({ program = 'valkey', settings = [], sentinel }: Options = {}) {
+  const bin = join(await installConda(program === 'redis' ? 'redis' : 'tools'), 'bin');
+  const [folder, port] = [scratchFolder('valkey'), await freePort()];
+  const own = sentinel ? [] : ['save ""', `masterauth ${PASSWORD}`, 'repl-diskless-sync-delay 0'];
+  const lines = [`port ${port}`, 'bind 127.0.0.1', `requirepass ${PASSWORD}`, ...own, ...settings];
+  writeFileSync(join(folder, 'conf'), lines.join('\n'));
+  const args = [join(folder, 'conf'), ...(sentinel ? ['--sentinel'] : [])];
   const launch = () =>
-    new Daemon(server, args, join(folder, 'valkey.log'), { cwd: folder }).ready('Valkey', () =>
-      accepts(port),
+    new Daemon(join(bin, `${program}-server`), args, join(folder, 'log'), { cwd: folder }).ready(
+      program,
+      () => accepts(port),
     );
   let daemon = await launch();
+  const urlOf = (address: string, scheme = 'valkey') => `${scheme}://:${PASSWORD}@${address}`;
   return {
-    url: `valkey://:${password}@127.0.0.1:${port}`,
-    password,
+    port,
+    urlOf,
+    url: urlOf(`127.0.0.1:${port}`),
+    password: PASSWORD,
+    command: (line: string) =>
+      run(join(bin, `${program}-cli`), [
+        '-p',
+        String(port),
+        '--no-auth-warning',
+        '-a',
+        PASSWORD,
+        ...line.split(' '),
+      ]),
     signal: (signal: NodeJS.Signals) => daemon.child.kill(signal),
     kill: () => daemon.stop(),
     async restart() {
@@ -37,3 +53,5 @@ export async function startValkey() {
     },
   };
 }
+
+export type Valkey = Awaited<ReturnType<typeof startValkey>>;

@@ -30,6 +30,7 @@ test.each([
     'malformed',
   ],
   ['a negative length', call(hex('0b 0001 ffffffff')), 'malformed'],
+  ['a struct of 2,000 fields', call(hex('02 0001 00'.repeat(2000))), 'too_large'],
   ['deep nesting', call(hex('0c0001'.repeat(100))), 'too_deep'],
 ])(
   '%s closes only its own connection, at once, with one log line for all repeats',
@@ -85,12 +86,12 @@ test('a half-sent call is closed after the stall timeout, and an idle connection
   const { connect, clock, parts, logs } = await scenario();
   const [idle, stalled] = [await connect(), await connect()];
   stalled.socket.write(callBytes(TABLE).subarray(0, 30));
-  await until(() => parts.listener.bufferedBytes === 30);
+  await until(() => parts.budget.used === 30);
   clock.advance(MINUTE);
   await stalled.closed;
   await idle.ok(TABLE);
   expect(logs).toMatchObject([{ reason: 'half_sent' }]);
-  expect(parts.listener.bufferedBytes).toBe(0);
+  expect(parts.budget.used).toBe(0);
 });
 
 test.each([100_000, 30_000_000])(
@@ -103,11 +104,11 @@ test.each([100_000, 30_000_000])(
     client.socket
       .pause()
       .write(Buffer.concat(Array.from({ length: 2000 }, () => callBytes(TABLE))));
-    await until(() => parts.listener.bufferedBytes > 0);
+    await until(() => parts.budget.used > 0);
     await until(() => (clock.advance(SECOND), parts.listener.connections === 0));
     expect(logs).toMatchObject([{ reason: 'not_reading' }]);
     expect(parts.callTimes.byOutcome.hit.count).toBeLessThan(500);
-    expect(parts.listener.bufferedBytes).toBe(0);
+    expect(parts.budget.used).toBe(0);
   },
 );
 
@@ -117,7 +118,7 @@ test('pipelined calls past the limit wait in the socket, and all are answered', 
   const gate = hms.gate('get_table_req');
   const replies = Array.from({ length: 10_000 }, () => client.ok(TABLE));
   await gate.arrived;
-  expect(parts.listener.bufferedBytes).toBeLessThan(200_000);
+  expect(parts.budget.used).toBeLessThan(1 << 20);
   await gate.open();
   expect(await Promise.all(replies)).toHaveLength(10_000);
 });

@@ -131,7 +131,7 @@ class Model {
     };
     let facts: Fact[] | 'error';
     try {
-      const result = this.cache.read(query, begunAt, false)!;
+      const result = this.cache.read(query, begunAt, false, { gone: false, takesStreams: false })!;
       const settled = result instanceof Promise ? await result : result;
       facts =
         'answer' in settled

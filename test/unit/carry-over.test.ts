@@ -30,6 +30,12 @@ describe('an INSERT that read a stale copy', () => {
     expect(logs).toContainEqual(expect.objectContaining({ object: 'table db.t' }));
   });
 
+  test("may spell out the default owner type, as Trino's does on Hive 2.3", async () => {
+    const { ok, held } = await afterOutsideChange(WIDER);
+    await ok(hive.alterTable('db.t', { ...INSERT[1][3], 18: 1 }));
+    expect(hive.columnsOf(held())).toEqual(['a', 'c']);
+  });
+
   test('needs no counts of its own if its connection read that copy last', async () => {
     const { connect, held } = await afterOutsideChange(WIDER);
     const client = await connect();

@@ -3,12 +3,13 @@ import { encodeMessage } from '../../src/wire/message-writer.js';
 import { MINUTE, SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
 import { scenario, scriptedMetastore, until } from '../support/scenario.js';
-import { applicationError, result } from '../support/scripted-metastore.js';
+import { applicationError, deferred, result } from '../support/scripted-metastore.js';
 import type { Script } from '../support/scripted-metastore.js';
 
 const TABLE = hive.getTable('db.t');
 const LIST = hive.listTables('db');
 const WRITE = hive.createTable('db.n');
+const NO_WAIT = { 'metastore.restart-wait': '0s' };
 const hangUp: Script = ({ socket }) => void socket.destroy();
 const retryable = (cause: string) => ({
   applicationError: 6,
@@ -24,28 +25,62 @@ async function twoMetastores(settings = {}) {
 }
 
 describe('with the metastore down', () => {
-  test('hits go on, misses and writes fail at once with the cause, and recovery needs no restart', async () => {
-    const { hms, ok, call, cached, parts, logs } = await scenario();
-    await cached(TABLE, hive.getTable('db.p'));
+  test('hits go on, and other calls are held until it is back; a write is then sent once', async () => {
+    const { hms, begin, cached, parts, logs, clock, admin } = await scenario();
+    await cached(TABLE);
     await hms.stop();
     await until(() => parts.upstream.pool.idle === 0);
+    const calls = [
+      await begin(LIST),
+      await begin(hive.dropTable('db.p')),
+      await begin(['setMetaConf', {}]),
+    ];
+    await until(async () => (await admin.metric('calls_awaiting_metastore')) === 3);
+    clock.advance(MINUTE);
     expect(await cached(TABLE)).toEqual([true]);
-    expect(await call(LIST)).toMatchObject(retryable('ECONNREFUSED'));
-    expect(await call(hive.dropTable('db.p'))).toMatchObject(retryable('The write was not sent'));
     await hms.start();
-    expect(await ok(LIST)).toEqual(['p', 't']);
-    expect(await cached(hive.getTable('db.p'), hive.getTable('db.p'))).toEqual([false, true]);
+    await until(() => (clock.advance(100), parts.upstream.servers.anyUp));
+    for (const { reply } of calls) expect((await reply).error).toBeUndefined();
+    expect(hms.callsOf('drop_table_with_environment_context')).toHaveLength(1);
     expect(logs.map(({ msg }) => msg)).toEqual([
       expect.stringContaining('unreachable'),
       expect.stringContaining('reachable again'),
     ]);
   });
 
-  test('the proxy starts, says so, and notices the return by itself', async () => {
+  test('a held write whose client gives up is never sent', async () => {
+    const { hms, begin, ok, parts, clock } = await scenario();
+    await hms.stop();
+    const { client } = await begin(WRITE);
+    await until(() => parts.restartWait.size === 1);
+    client.close();
+    await until(() => parts.listener.connections === 0);
+    await hms.start();
+    clock.advance(SECOND);
+    expect(await ok(LIST)).toEqual(['p', 't']);
+  });
+
+  test('once the outage has lasted too long, clients lose their connections at once, as they would directly', async () => {
+    const { hms, begin, call, parts, clock, logs } = await scenario();
+    await hms.stop();
+    const { reply } = await begin(LIST);
+    await until(() => parts.restartWait.size === 1);
+    clock.advance(2 * MINUTE);
+    for (const answer of [() => reply, () => call(LIST), () => call(WRITE)])
+      await expect(answer()).rejects.toThrow('closed');
+    expect(logs.at(-1)).toMatchObject({
+      reason: 'metastore_down',
+      cause: expect.stringContaining('ECONNREFUSED'),
+    });
+  });
+
+  test('the proxy starts, tells its clients the cause at once, and notices the return by itself', async () => {
     const hms = await scriptedMetastore();
     await hms.stop();
-    const { admin, clock, logs } = await scenario({}, { hms });
+    const { admin, clock, logs, call } = await scenario({}, { hms });
     expect(logs[0].msg).toContain('unreachable');
+    expect(await call(LIST)).toMatchObject(retryable('ECONNREFUSED'));
+    expect(await call(WRITE)).toMatchObject(retryable('The write was not sent'));
     expect([(await admin.request('/readyz')).status, await admin.metric('upstream_up')]).toEqual([
       200, 0,
     ]);
@@ -55,27 +90,37 @@ describe('with the metastore down', () => {
   });
 
   test('serve-stale-for answers past the TTL for that long, but never with "not found"', async () => {
-    const { hms, clock, call, cached } = await scenario({ 'cache.serve-stale-for': '5m' });
+    const { hms, clock, call, cached } = await scenario({
+      'cache.serve-stale-for': '5m',
+      ...NO_WAIT,
+    });
     const reads = [TABLE, hive.getPartitions('db.p', ['k=a', 'k=b']), hive.getTable('db.none')];
     await cached(...reads);
     await hms.stop();
     const errors = () =>
-      Promise.all(reads.map(async (read) => (await call(read)).applicationError));
+      Promise.all(
+        reads.map((read) =>
+          call(read).then(
+            ({ error }) => error,
+            () => 'closed',
+          ),
+        ),
+      );
     clock.advance(15 * MINUTE - 1);
-    expect(await errors()).toEqual([undefined, undefined, 6]);
+    expect(await errors()).toEqual([undefined, undefined, 'closed']);
     clock.advance(1);
-    expect(await errors()).toEqual([6, 6, 6]);
+    expect(await errors()).toEqual(['closed', 'closed', 'closed']);
   });
 
   test('serve-stale-for hides neither an error from the metastore nor a write', async () => {
-    const { hms, clock, call, ok } = await scenario({ 'cache.serve-stale-for': '1h' });
+    const { hms, clock, call, ok } = await scenario({ 'cache.serve-stale-for': '1h', ...NO_WAIT });
     await ok(TABLE);
     clock.advance(11 * MINUTE);
     hms.once('get_table_req', () => result({ 1: { 1: 'denied' } }));
     expect((await call(TABLE)).error).toBe('denied');
     await ok(hive.dropTable('db.t'));
     await hms.stop();
-    expect((await call(TABLE)).applicationError).toBe(6);
+    await expect(call(TABLE)).rejects.toThrow('closed');
   });
 });
 
@@ -130,24 +175,77 @@ describe('several URIs', () => {
     }
     expect((await reply).value).toEqual(['p', 't']);
   });
+
+  test('writes that hang on the first are awaited and never repeated, and leave the whole pool to the second', async () => {
+    const { hms, second, begin, ok, clock, parts } = await twoMetastores({
+      'metastore.max-connections': '3',
+    });
+    const resumed = deferred();
+    hms.scripts.set('*', (_, run) => resumed.promise.then(run));
+    const stuck = [await begin(WRITE), await begin(WRITE), await begin(WRITE)];
+    await until(() => hms.callsOf('create_table').length === 3);
+    clock.advance(5 * SECOND);
+    await until(() => hms.callsOf('getStatus').length > 0);
+    const queued = await begin(hive.createTable('db.queued'));
+    await until(() => parts.upstream.pool.queued === 1);
+    clock.advance(5 * SECOND);
+    expect((await queued.reply).error).toBeUndefined();
+    expect(await ok(LIST)).toEqual(['p', 'queued', 't']);
+    resumed.resolve();
+    for (const { reply } of stuck) expect((await reply).error).toBeUndefined();
+    expect(second.callsOf('create_table')).toHaveLength(1);
+  });
 });
 
 describe('a silent metastore', () => {
-  test('is given up after a probe; then hits go on and misses fail at once, until it answers', async () => {
-    const { hms, begin, call, ok, cached, clock, parts } = await scenario();
+  test('is given up if neither a new nor an idle connection answers; its reads go on when it does', async () => {
+    const { hms, begin, ok, cached, clock, parts } = await scenario();
+    await ok(TABLE, 'ann');
     await ok(TABLE);
     hms.scripts.set('*', () => undefined);
     const { reply } = await begin(LIST);
-    for (const method of ['get_all_tables', 'getStatus']) {
-      await until(() => hms.callsOf(method).length > 0);
-      clock.advance(5 * SECOND);
-    }
-    expect(await reply).toMatchObject(retryable('stopped answering'));
-    expect(await call(LIST)).toMatchObject(retryable('no reply within'));
+    await until(() => hms.callsOf('get_all_tables').length > 0);
+    clock.advance(5 * SECOND);
+    await until(() => hms.callsOf('getStatus').length === 2);
+    clock.advance(5 * SECOND);
+    await until(() => parts.restartWait.size === 1);
     expect(await cached(TABLE)).toEqual([true]);
     hms.scripts.clear();
     await until(() => (clock.advance(100), parts.upstream.servers.anyUp));
-    await ok(LIST);
+    expect((await reply).value).toEqual(['p', 't']);
+  });
+
+  describe.each<[string, Script]>([
+    ['ignores', () => undefined],
+    ['closes', hangUp],
+  ])('that is out of threads, and %s new connections,', (_, turnAway) => {
+    test.each([false, true])(
+      'is left to finish a slow read (with an idle connection: %s)',
+      async (hasIdle) => {
+        const { hms, begin, ok, clock, parts } = await scenario();
+        if (hasIdle) await ok(TABLE, 'ann');
+        const gate = hms.gate('get_all_tables');
+        const { reply } = await begin(LIST);
+        await gate.arrived;
+        const served = new Set(hms.sockets);
+        hms.scripts.set('*', (call, run) =>
+          served.has(call.socket) ? run() : turnAway(call, run),
+        );
+        for (let second = 0; second < 14; second++) {
+          clock.advance(SECOND);
+          await until(
+            () => !parts.upstream.servers.all[0].probing || hms.sockets.size > served.size,
+          );
+          if (hasIdle) await parts.upstream.servers.all[0].probing;
+        }
+        expect(parts.upstream.servers.anyUp).toBe(hasIdle);
+        await gate.open();
+        expect([(await reply).value, hms.callsOf('get_all_tables').length]).toEqual([
+          ['p', 't'],
+          1,
+        ]);
+      },
+    );
   });
 
   test('that answers probes is awaited up to the read timeout, and its late reply reaches nobody', async () => {
@@ -179,7 +277,7 @@ test('a full queue refuses at once, and a waiting call gives up at the queue tim
   await begin(TABLE);
   await gate.arrived;
   const waiting = await begin(WRITE);
-  expect(await call(LIST)).toMatchObject(retryable('1 calls are waiting'));
+  expect(await call(WRITE)).toMatchObject(retryable('1 calls are waiting'));
   clock.advance(SECOND);
   expect(await waiting.reply).toMatchObject(
     retryable('busy after 1000 ms. The write was not sent'),

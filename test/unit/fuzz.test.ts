@@ -129,7 +129,8 @@ test('any method copes with any arguments and any reply', async () => {
       const [body, reply] = [encode(args), { type: 2, body: encode(replied) }];
       for (const [name, rule] of rows) {
         if (rule.kind === 'write') {
-          const changes = changesOfWrite(rule, new Struct(body), 'hive');
+          const { named, guessed } = await changesOfWrite(rule, new Struct(body), 'hive');
+          const changes = [...named, ...guessed];
           if (!decodeReplicaMessage(encodeReplicaMessage({ type: 'flush', replica: 'r', changes })))
             return false;
         } else if (rule.kind === 'read') {

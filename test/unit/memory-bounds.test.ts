@@ -37,7 +37,10 @@ function cacheOf(maxBytes: number, bytesOf = partitionBytes, maxEntries = Infini
       Promise.resolve({ answer: undefined, items: items(wanted) });
     const tracking = { label: '', logged: false };
     return (
-      await cache.read({ keys, region, tracking, checksMissing: false, load }, clock.now(), false)!
+      await cache.read({ keys, region, tracking, checksMissing: false, load }, clock.now(), false, {
+        gone: false,
+        takesStreams: false,
+      })!
     ).outcome;
   };
   return { cache, ledger, clock, region, read };

@@ -109,13 +109,11 @@ describe('unknown methods', () => {
     expect(await cached(hive.getTable('db.t'))).toEqual([true]);
   });
 
-  test('any other drops everything, and is logged and counted', async () => {
-    const { call, cached, logs, admin } = await scenario();
+  test('any other that the metastore knows drops everything, even if it fails, and is logged and counted', async () => {
+    const { hms, call, cached, logs, admin } = await scenario();
     await call(hive.getTable('db.t'));
-    expect(await call(['mangle', {}])).toMatchObject({
-      error: "Invalid method name: 'mangle'",
-      applicationError: 1,
-    });
+    hms.once('mangle', () => result({ 1: { 1: 'half done' } }));
+    expect((await call(['mangle', {}])).error).toBe('half done');
     expect(await cached(hive.getTable('db.t'))).toEqual([false]);
     expect(logs).toContainEqual(expect.objectContaining({ method: 'mangle' }));
     expect(await admin.metric('unknown_methods_total')).toBe(1);

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
-import { FakeClock, MINUTE, SECOND } from '../support/fake-clock.js';
+import { cluster as emptyCluster } from '../support/cluster.js';
+import { MINUTE, SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
-import { MemoryStream } from '../support/memory-stream.js';
-import { scenario, scriptedMetastore, until } from '../support/scenario.js';
+import type { MemoryStream } from '../support/memory-stream.js';
+import { until } from '../support/scenario.js';
 
 const TABLE = hive.getTable('db.t');
 const OTHER = hive.getTable('db.p');
@@ -10,20 +11,9 @@ const ALTER = hive.alterTable('db.t', hive.table('db.t', { columns: ['new'] }));
 const columns = (reply) => hive.columnsOf(reply[1]);
 
 async function cluster() {
-  const [hms, clock] = [await scriptedMetastore(), new FakeClock()];
-  const valkey = new MemoryStream(clock);
-  const replica = async () => {
-    const link = valkey.link();
-    const run = await scenario({ 'hive.metastore-cache-ttl': '1d' }, { hms, clock, stream: link });
-    const mend = () => (
-      (link.cut = false),
-      until(() => (clock.advance(SECOND), run.parts.replicas!.joined))
-    );
-    return { ...run, link, mend };
-  };
-  const [a, b] = [await replica(), await replica()];
-  for (const each of [a, b]) await each.cached(TABLE, OTHER);
-  return { hms, clock, valkey, replica, a, b };
+  const run = await emptyCluster();
+  for (const each of [run.a, run.b]) await each.cached(TABLE, OTHER);
+  return run;
 }
 
 test('a write or flush on one replica is seen at once by another, which keeps the rest', async () => {
@@ -54,43 +44,29 @@ test('during a write no replica stores its scope, not even one that joins meanwh
 });
 
 test('a long write stays held elsewhere; if its replica dies, the hold outlasts the quarantine and then ends', async () => {
-  const { hms, clock, a, b } = await cluster();
+  const { hms, pass, a, b } = await cluster();
   const gate = hms.gate('alter_table', { early: true });
   await a.begin(ALTER);
   await gate.arrived;
   for (let minute = 0; minute < 10; minute++) {
-    clock.advance(MINUTE);
-    expect(await b.cached(TABLE, TABLE)).toEqual([false, false]);
+    await pass(MINUTE);
+    expect(await b.cached(TABLE, TABLE, OTHER)).toEqual([false, false, true]);
   }
   await a.app.close();
-  clock.advance(5 * MINUTE);
-  expect(await b.cached(TABLE, TABLE)).toEqual([false, false]);
-  clock.advance(MINUTE);
+  await pass(5 * MINUTE + SECOND);
+  expect(await b.cached(TABLE, TABLE, OTHER, OTHER)).toEqual([false, false, false, true]);
+  await pass(MINUTE);
   expect(await b.cached(TABLE, TABLE)).toEqual([false, true]);
 });
 
-test('a replica that is cut off relays, caches nothing and fails flushes; its return flushes all', async () => {
-  const { a, b } = await cluster();
-  a.link.cut = true;
-  expect(await a.cached(OTHER, OTHER)).toEqual([false, false]);
-  await a.ok(ALTER);
-  expect(await a.admin.flush({})).toMatchObject({
-    status: 503,
-    json: { error: expect.stringContaining('other replicas were not flushed') },
-  });
-  expect([await a.admin.metric('cluster_joined'), columns(await b.ok(TABLE))]).toEqual([0, ['a']]);
-  await a.mend();
-  expect([columns(await b.ok(TABLE)), await a.cached(TABLE, TABLE)]).toEqual([
-    ['new'],
-    [false, true],
-  ]);
-});
-
 test('a write whose end could not be announced is released when its replica returns', async () => {
-  const { hms, a, b } = await cluster();
+  const { hms, pass, a, b } = await cluster();
   hms.once('alter_table', (_, run) => ((a.link.cut = true), run()));
-  await a.ok(ALTER);
+  const { reply } = await a.begin(ALTER);
+  await until(() => !a.parts.replicas!.joined);
   expect(await b.cached(TABLE, TABLE)).toEqual([false, false]);
+  await pass(3 * SECOND);
+  await reply;
   await a.mend();
   expect(await b.cached(TABLE, TABLE)).toEqual([false, true]);
 });
@@ -110,8 +86,9 @@ test.each<[string, (valkey: MemoryStream) => unknown]>([
     (valkey) => valkey.add('{"version":1,"replica":"r","type":"flush","changes":[{"kind":"new"}]}'),
   ],
 ])('a replica flushes everything on %s', async (_, upset) => {
-  const { valkey, b } = await cluster();
+  const { valkey, pass, b } = await cluster();
   upset(valkey);
+  await pass(SECOND);
   expect(await b.cached(TABLE, TABLE)).toEqual([false, true]);
 });
 
@@ -147,11 +124,25 @@ test('a commit drops the tables that its transaction took write ids for through 
 });
 
 test('writes do not wait for a Valkey that hangs while the replica tries to rejoin', async () => {
-  const { a, clock } = await cluster();
+  const { a, pass } = await cluster();
   a.link.cut = true;
   await a.ok(TABLE);
-  a.link.append = a.link.readFrom = () => new Promise<never>(() => {});
-  clock.advance(SECOND);
+  a.link.paused = new Promise(() => {});
+  await pass(3 * SECOND);
   await a.ok(ALTER);
   expect(columns(await a.ok(TABLE))).toEqual(['new']);
+});
+
+test('a replica of a release that sends no beats is followed as before, and is never waited for', async () => {
+  const { valkey, pass, b } = await cluster();
+  valkey.add('{"version":1,"replica":"old","type":"join","holdMs":1000,"open":[]}');
+  await pass(10 * SECOND);
+  expect(await b.cached(TABLE, TABLE)).toEqual([false, true]);
+  await b.ok(ALTER);
+});
+
+test('a note of a kind that is not known costs no entries', async () => {
+  const { valkey, b } = await cluster();
+  valkey.add('{"version":1,"replica":"r","type":"flush","changes":[],"note":{"kind":"new"}}');
+  expect(await b.cached(TABLE)).toEqual([true]);
 });

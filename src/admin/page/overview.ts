@@ -40,14 +40,15 @@ function healthTiles({ metastores, freshness, cluster }: Status): HTMLElement[] 
     ),
   ];
   if (!cluster) return tiles;
-  const { joined, error } = cluster;
+  const { joined, error, missing } = cluster;
+  const silent = missing.map((each) => `${each.name} (given up in ${each.grace_left_seconds} s)`);
   return [
     ...tiles,
     tile(
       'Replicas',
-      joined ? 'Joined' : 'Cut off',
-      error ?? 'through Valkey',
-      joined ? 'good' : 'bad',
+      !joined ? 'Cut off' : silent.length > 0 ? `${silent.length} missing` : 'Joined',
+      error ?? (silent.length > 0 ? `no hits without ${silent.join(', ')}` : 'through Valkey'),
+      joined && silent.length === 0 ? 'good' : 'bad',
     ),
   ];
 }

@@ -1,4 +1,4 @@
-import { joinPacked, plain, unpackedSize } from '../../cache/packing.js';
+import { plain, unpackedSize } from '../../cache/packing.js';
 import type { Packed } from '../../cache/packing.js';
 import type { Key, LoadedItem } from '../../cache/types.js';
 import type { TableName } from '../../hive/names.js';
@@ -7,7 +7,6 @@ import { Pacer } from '../../runtime/pacer.js';
 import { int32At, MessageType, Type } from '../../wire/protocol.js';
 import type { Reply } from '../../wire/protocol.js';
 import { resultField } from '../../wire/result.js';
-import { borrowBuffer } from '../../wire/spare-buffer.js';
 import { containerHead, encodeTextList, fieldHead, splice } from '../../wire/splice.js';
 import { Struct } from '../../wire/struct.js';
 import type { Span } from '../../wire/struct.js';
@@ -79,9 +78,9 @@ export abstract class BatchPlan implements ReadPlan {
     return split && body.subarray(cursor.at).equals(closing) ? split : unsplit;
   }
 
-  assemble(values: readonly Packed[]): Buffer {
+  partsOf(values: readonly Packed[]): Packed[] {
     const { opening, closing } = this.#envelope();
-    return joinPacked([plain(opening), ...this.join(values), plain(closing)], borrowBuffer);
+    return [plain(opening), ...this.join(values), plain(closing)];
   }
 
   #envelope(): { opening: Buffer; closing: Buffer } {

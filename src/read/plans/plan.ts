@@ -26,8 +26,8 @@ export interface ReadPlan {
     reply: Reply,
     maxBytes: number,
   ): Interpreted | Promise<Interpreted>;
-  /** The reply's body, from one value for each key. */
-  assemble(values: readonly Packed[]): Buffer;
+  /** The parts of the reply's body, from one value for each key. */
+  partsOf(values: readonly Packed[]): readonly Packed[];
 }
 
 /** How a reply's table is kept. `bytes` are what would be stored. */

@@ -1,4 +1,3 @@
-import { unpack } from '../../cache/packing.js';
 import type { Packed } from '../../cache/packing.js';
 import type { Key, LoadedItem, Scope } from '../../cache/types.js';
 import { PARTITION } from '../../hive/objects.js';
@@ -37,8 +36,8 @@ export class WholePlan implements ReadPlan {
     return { items: [{ bytes: body, state: 'missing' }], outdates: this.#gone() };
   }
 
-  assemble([value]: readonly Packed[]): Buffer {
-    return unpack(value);
+  partsOf(values: readonly Packed[]): readonly Packed[] {
+    return values;
   }
 
   #found(bytes: Buffer): LoadedItem {

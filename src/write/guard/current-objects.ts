@@ -9,7 +9,7 @@ import { MessageType } from '../../wire/protocol.js';
 import type { Call, Reply } from '../../wire/protocol.js';
 import { eachStructAt, firstStructAt, isSuccess, resultField } from '../../wire/result.js';
 import type { Struct } from '../../wire/struct.js';
-import type { Owner } from './ledger.js';
+import type { Owner } from './owners.js';
 
 /** Without it, Hive 3 and later refuse to show an insert-only table. */
 const INSERT_ONLY_TABLES = 2;

@@ -11,8 +11,12 @@ import { Struct } from '../../wire/struct.js';
 import type { Span } from '../../wire/struct.js';
 import { CurrentObjects, UnreadableError } from './current-objects.js';
 import { describeDifference } from './differences.js';
-import type { Ledger, Owner, Suspect } from './ledger.js';
-import { belongsTo, hasBystanders, subjectOf } from './subject.js';
+import type { Ledger, Suspect } from './ledger.js';
+import type { Owner } from './owners.js';
+import type { ClearedCopy, Peers } from './peers.js';
+import { inBatches, search } from './search.js';
+import type { SuspectBatch } from './search.js';
+import { hasBystanders, subjectOf } from './subject.js';
 import { differencesSince, judgeAlter, judgeDrop } from './verdicts.js';
 import type { Contested, Objection, StaleCopy } from './verdicts.js';
 import { columnsAt, versionOf } from './version.js';
@@ -22,6 +26,7 @@ export interface GuardOptions {
   readonly clock: Clock;
   readonly defaultCatalog: string;
   readonly carryOver: boolean;
+  readonly peers?: Peers;
 }
 
 export interface Write {
@@ -44,8 +49,14 @@ export type Verdict =
 const SEND: Verdict = { kind: 'send' };
 const NAMED_DIFFERENCES = 5;
 const COMPARE_STRIDE_BYTES = 128 << 10;
-/** A write reads no more than this many objects that it changes without naming them. */
-const MAX_BYSTANDERS = 10_000;
+/** Comparing an object takes many times its size, so a client must not be free to choose that. */
+const MAX_GROWTH = { factor: 4, bytes: 256 << 10 };
+
+/** What one write's check reads with, and what it has cleared so far. */
+interface Inquiry {
+  readonly reader: CurrentObjects;
+  readonly cleared: ClearedCopy[];
+}
 
 /**
  * Keeps a write from undoing a change that the cache hid from its sender:
@@ -74,40 +85,47 @@ export class Guard {
     if (!shape && !rewrites) return SEND;
     await this.#cache.swept();
     const reader = new CurrentObjects(
-      (call) => write.session.send(call, 'read'),
+      (call) => write.session.send(call, 'read', { priority: 'write' }),
       this.#options.defaultCatalog,
     );
-    const verdict = shape ? await this.#judge(write, shape, reader) : SEND;
+    const inquiry = { reader, cleared: [] };
+    const verdict = shape ? await this.#judge(write, shape, inquiry) : SEND;
     if (verdict.kind !== 'refuse' && hasBystanders(write))
-      await this.#clearBystanders(write, reader);
+      await this.#clearBystanders(write, inquiry);
+    await this.#options.peers?.tellCleared(inquiry.cleared);
     if (verdict.kind === 'carry over') this.carriedOver++;
     return verdict;
   }
 
-  async #judge(write: Write, shape: GuardShape, reader: CurrentObjects): Promise<Verdict> {
-    const { clock, defaultCatalog, carryOver } = this.#options;
+  async #judge(write: Write, shape: GuardShape, inquiry: Inquiry): Promise<Verdict> {
+    const { clock, defaultCatalog, carryOver, peers } = this.#options;
     const { args, session } = write;
-    const subject = subjectOf(write, shape, defaultCatalog);
+    const subject = await subjectOf(write, shape, defaultCatalog);
     if (!subject) return SEND;
-    const { owner, ids, sent, concerns } = subject;
-    const suspects = await this.#ledger.suspectsOf(owner, ids);
-    for (const id of suspects.keys()) if (!concerns(id)) suspects.delete(id);
+    const { owner, ids } = subject;
+    await peers?.gather({ owner, ids: ids && [...ids] });
+    const suspected = await this.#ledger.idsOf(owner, ids);
+    if (suspected.size === 0) return SEND;
+    const sent = await subject.among(suspected);
 
     const replacements: [Span, Buffer][] = [];
     let object = '';
     let lastRead: Version | undefined;
-    for await (const [id, found] of this.#staleOf(owner, suspects, reader)) {
-      const shown = session.lastRead(owner.kind);
-      lastRead ??= shown && versionOf(owner.kind, shown);
-      const contested = { ...found, lastRead };
-      for (const each of sent?.get(id) ?? [undefined]) {
-        const judgement = each
-          ? judgeAlter(contested, each, sentVersion(shape, args, each), carryOver)
-          : judgeDrop(contested);
-        if (!judgement) continue;
-        object = describeObject(owner, id);
-        if (!Buffer.isBuffer(judgement)) return refusal(object, shape, judgement, clock.now());
-        if (each) replacements.push([each, judgement]);
+    for await (const batch of inBatches(this.#ledger, owner, sent.keys())) {
+      for await (const [id, found] of this.#staleOf(batch, inquiry)) {
+        const shown = session.lastRead(owner.kind);
+        lastRead ??= shown && versionOf(owner.kind, shown);
+        const contested = { ...found, lastRead };
+        const objects = sent.get(id)?.map((start) => new Struct(args.bytes, start));
+        for (const each of objects?.length ? objects : [undefined]) {
+          const judgement = each
+            ? judgeAlter(contested, each, sentVersion(shape, args, each, found.current), carryOver)
+            : judgeDrop(contested);
+          if (!judgement) continue;
+          object = describeObject(owner, id);
+          if (!Buffer.isBuffer(judgement)) return refusal(object, shape, judgement, clock.now());
+          if (each) replacements.push([each, judgement]);
+        }
       }
     }
     if (replacements.length === 0) return SEND;
@@ -116,10 +134,10 @@ export class Guard {
 
   /** Clears the suspects that are still current, and yields the objects that have others. */
   async *#staleOf(
-    owner: Owner,
-    suspects: ReadonlyMap<string, readonly Suspect[]>,
-    reader: CurrentObjects,
+    [owner, suspects]: SuspectBatch,
+    { reader, cleared }: Inquiry,
   ): AsyncGenerator<[string, Omit<Contested, 'lastRead'>]> {
+    const { peers } = this.#options;
     const { kind } = owner;
     const pacer = new Pacer(COMPARE_STRIDE_BYTES);
     const served: [string, Struct][] = [];
@@ -144,11 +162,13 @@ export class Guard {
           const until = alike.reduce((latest, each) => Math.max(latest, each.until), 0);
           stale.push({ object, version, until, suspects: alike });
         } else {
+          if (peers && alike.length > 0) cleared.push(peers.noteCleared(owner, id, alike[0]));
           for (const suspect of alike) suspect.clear();
         }
       }
       if (pacer.due(current.end - current.start)) await pacer.pause();
       // Another write through the proxy may have cleared a copy, and then changed the object.
+      if (stale.length > 0) await peers?.catchUp();
       const left = stale.filter((copy) => copy.suspects.some((suspect) => suspect.holds()));
       if (currentVersion && left.length > 0)
         yield [id, { kind, current, currentVersion, stale: left }];
@@ -159,27 +179,17 @@ export class Guard {
    * A drop, rename or cascade changes objects that it does not send. If their suspects were not
    * cleared first, this write would later look like a change made elsewhere.
    */
-  async #clearBystanders({ changes }: Write, reader: CurrentObjects): Promise<void> {
-    let left = MAX_BYSTANDERS;
+  async #clearBystanders({ changes }: Write, inquiry: Inquiry): Promise<void> {
+    await this.#options.peers?.gather({ changes });
     try {
-      for (const owner of changes.flatMap((change) => this.#ownersOf(change))) {
-        const suspects = await this.#ledger.suspectsOf(owner, undefined, left);
-        for (const id of suspects.keys()) if (!belongsTo(owner, id)) suspects.delete(id);
-        left -= suspects.size;
-        const stale = this.#staleOf(owner, suspects, reader);
+      for await (const batch of search(this.#ledger, { changes })) {
+        const stale = this.#staleOf(batch, inquiry);
         while (!(await stale.next()).done);
       }
     } catch (error) {
       // They then stay suspect, which is the safe side.
       if (!(error instanceof UnreadableError || error instanceof UpstreamError)) throw error;
     }
-  }
-
-  #ownersOf(change: Change): Owner[] {
-    if (change.kind === 'database') return this.#ledger.ownersIn(change);
-    if (change.kind === 'functions') return [{ ...change, kind: 'function' }];
-    if (!('table' in change)) return [];
-    return [{ ...change, kind: change.kind === 'tableObject' ? 'table' : 'partition' }];
   }
 }
 
@@ -204,10 +214,19 @@ function sentVersion(
   { object: kind, sharedColumns }: GuardShape,
   args: Struct,
   object: Struct,
+  current: Struct,
 ): Version {
+  const [columns] = sharedColumns ? args.select(sharedColumns) : [];
+  const sizeOf = (span: Span | undefined): number => (span ? span.end - span.start : 0);
+  if (sizeOf(object) + sizeOf(columns) > MAX_GROWTH.factor * sizeOf(current) + MAX_GROWTH.bytes) {
+    throw new UnreadableError(
+      `a stale copy of this ${kind} was served in the last minute, and the write is too large to be compared with it`,
+    );
+  }
   const version = versionOf(kind, object);
-  const [columns] = sharedColumns && !version.has('column') ? args.select(sharedColumns) : [];
-  return columns ? version.set('column', columnsAt(args.bytes, columns)) : version;
+  return columns && !version.has('column')
+    ? version.set('column', columnsAt(args.bytes, columns))
+    : version;
 }
 
 function describeObject(owner: Owner, id: string): string {

@@ -1,12 +1,10 @@
-import { unpack, unpackedSize } from '../../cache/packing.js';
+import { ownCopy, unpack, unpackedSize } from '../../cache/packing.js';
 import type { Template } from '../../cache/packing.js';
 import { ScopeSet } from '../../cache/scope-set.js';
-import { suspectUntil } from '../../cache/suspects.js';
+import { SUSPECT_SECONDS, suspectUntil } from '../../cache/suspects.js';
 import type { RetiredCopy, SuspectKeeper } from '../../cache/suspects.js';
 import type { Path, Scope } from '../../cache/types.js';
-import { databasePath, tableAt, tablePath } from '../../changes/scopes.js';
 import { METHODS } from '../../hive/methods/index.js';
-import type { DatabaseName, TableName } from '../../hive/names.js';
 import { objectId } from '../../hive/objects.js';
 import type { ObjectKind } from '../../hive/rules.js';
 import { every } from '../../runtime/clock.js';
@@ -14,11 +12,8 @@ import type { Cancel, Clock } from '../../runtime/clock.js';
 import { Pacer } from '../../runtime/pacer.js';
 import { eachStructAt, firstAt } from '../../wire/result.js';
 import type { FieldPath } from '../../wire/struct.js';
-
-/** A database, a table, the partitions of a table, or the functions of a database. */
-export type Owner =
-  | (DatabaseName & { readonly kind: 'database' | 'function' })
-  | (TableName & { readonly kind: 'table' | 'partition' });
+import { ownerAt, pathsOf } from './owners.js';
+import type { Owner } from './owners.js';
 
 /** One object, as it was served. Its struct begins at `start`. */
 export interface Suspect {
@@ -130,63 +125,84 @@ export class Ledger implements SuspectKeeper {
     }
   }
 
-  /** The owners that have suspects in the database. */
-  ownersIn({ catalog, database }: DatabaseName): Owner[] {
-    const owners: Owner[] = (['database', 'function'] as const).map((kind) => ({
-      kind,
-      catalog,
-      database,
-    }));
-    const tables = new Set<string>();
-    for (const { path } of this.#pages.values()) {
-      const name = tableAt(path);
-      if (name?.catalog === catalog && name.database === database) tables.add(name.table);
+  /** Takes in one object that another replica served. Only a guard's read can clear it. */
+  adopt(owner: Owner, item: string, bytes: Buffer, until: number): void {
+    const [path] = pathsOf(owner);
+    const hitSecond = until / 1000 - SUSPECT_SECONDS - 1;
+    for (let copy = this.#pages.get(this.#keyOf(path))?.byItem.get(item); copy; copy = copy.next) {
+      // Replicas pass copies back and forth, and each trip would add its delay to the minute.
+      const lastsAsLong = copy.hitEpoch === Infinity && copy.hitSecond > hitSecond - 1;
+      if (lastsAsLong && copy.size > 0 && unpack(copy).equals(bytes)) return;
     }
-    for (const table of tables) {
-      for (const kind of ['table', 'partition'] as const)
-        owners.push({ kind, catalog, database, table });
-    }
-    return owners;
+    const content = ownCopy(bytes);
+    this.retire(path, {
+      item,
+      label: '',
+      content,
+      template: undefined,
+      hitSecond,
+      hitEpoch: Infinity,
+      awaitsCheck: false,
+    });
   }
 
-  /** By the id of their object. Without `ids`, of all the owner's objects, or of the first `most`. */
-  async suspectsOf(
+  /** All that have suspects. */
+  owners(): Owner[] {
+    const owners = [...this.#pages.values()].map(({ path }) => ownerAt(path));
+    return [...new Map(owners.map((owner) => [JSON.stringify(owner), owner])).values()];
+  }
+
+  /** The ids of the owner's objects that have suspects, or of those among `ids`. */
+  async idsOf(owner: Owner, ids: ReadonlySet<string> | undefined): Promise<Set<string>> {
+    const found = new Set<string>();
+    await this.#search(owner, ids, (id) => void found.add(id));
+    return found;
+  }
+
+  /** By the id of their object. Each is unpacked, so ask for a few thousand at a time. */
+  async suspectsOf(owner: Owner, ids: ReadonlySet<string>): Promise<Map<string, Suspect[]>> {
+    const found = new Map<string, Suspect[]>();
+    await this.#search(owner, ids, (id, copy, listed) => {
+      const bytes = unpack(copy);
+      const start = listed ? listed.get(id) : firstAt(bytes, objectsAt(copy.label))?.start;
+      if (start === undefined) return;
+      const suspect = {
+        bytes,
+        start,
+        until: suspectUntil(copy.hitSecond),
+        holds: () => copy.size > 0 && listed?.has(id) !== false,
+        clear: () => (listed ? void listed.delete(id) : this.#discard(copy)),
+      };
+      if (found.get(id)?.push(suspect) === undefined) found.set(id, [suspect]);
+    });
+    return found;
+  }
+
+  /** `listed` is given for an object in a listing: where each of its suspect objects starts. */
+  async #search(
     owner: Owner,
     ids: ReadonlySet<string> | undefined,
-    most = Infinity,
-  ): Promise<Map<string, Suspect[]>> {
-    const found = new Map<string, Suspect[]>();
-    const add = (id: string, suspect: Suspect): void => {
-      if (found.has(id)) found.get(id)?.push(suspect);
-      else if (found.size < most) found.set(id, [suspect]);
-    };
+    visit: (id: string, copy: Copy, listed?: Map<string, number>) => void,
+  ): Promise<void> {
     const pacer = new Pacer(SEARCH_STRIDE);
     for (const copy of this.#copiesOf(owner, ids)) {
-      if (found.size >= most) break;
       if (pacer.due()) await pacer.pause();
-      const until = suspectUntil(copy.hitSecond);
-      if (copy.size === 0 || until <= this.#clock.now()) continue;
-      const bytes = unpack(copy);
-      const at = objectsAt(copy.label);
+      if (copy.size === 0 || suspectUntil(copy.hitSecond) <= this.#clock.now()) continue;
       if (copy.item !== '' || owner.kind === 'table' || owner.kind === 'database') {
-        const start = firstAt(bytes, at)?.start;
-        const [holds, clear] = [() => copy.size > 0, () => this.#discard(copy)];
-        if (start !== undefined) add(copy.item, { bytes, start, until, holds, clear });
+        visit(copy.item, copy);
         continue;
       }
-      const starts = await (copy.starts ??= this.#index(copy, owner.kind, bytes, at));
-      for (const id of ids && ids.size < starts.size ? ids : starts.keys()) {
-        const start = starts.get(id);
+      const listed = await (copy.starts ??= this.#index(
+        copy,
+        owner.kind,
+        unpack(copy),
+        objectsAt(copy.label),
+      ));
+      for (const id of ids && ids.size < listed.size ? ids : listed.keys()) {
         if (pacer.due()) await pacer.pause();
-        if (start === undefined || ids?.has(id) === false) continue;
-        const [holds, clear] = [
-          () => copy.size > 0 && starts.has(id),
-          () => void starts.delete(id),
-        ];
-        add(id, { bytes, start, until, holds, clear });
+        if (copy.size > 0 && listed.has(id) && ids?.has(id) !== false) visit(id, copy, listed);
       }
     }
-    return found;
   }
 
   *#copiesOf(owner: Owner, ids: ReadonlySet<string> | undefined): Generator<Copy> {
@@ -276,20 +292,6 @@ export class Ledger implements SuspectKeeper {
       if (page.byItem.size === 0) this.#pages.delete(key);
     }
     this.#tidying = false;
-  }
-}
-
-/** Where the cache keeps the replies that show the owner's objects. */
-function pathsOf(owner: Owner): Path[] {
-  switch (owner.kind) {
-    case 'database':
-      return [databasePath(owner, 'database')];
-    case 'function':
-      return [databasePath(owner, 'functions'), ['allFunctions']];
-    case 'table':
-      return [tablePath(owner, 'table')];
-    case 'partition':
-      return [tablePath(owner, 'partitions'), tablePath(owner, 'partitionLists')];
   }
 }
 

@@ -2,47 +2,70 @@ import type { Change } from '../../changes/change.js';
 import { CONTEXT, functionId, objectId } from '../../hive/objects.js';
 import { partitionId } from '../../hive/partition-names.js';
 import type { GuardShape, ObjectKind } from '../../hive/rules.js';
-import { namesIn, textListsAt } from '../../hive/targets.js';
+import { MAX_NAME_BYTES, nameIn, namesIn, valuesAt } from '../../hive/targets.js';
 import type { Named } from '../../hive/targets.js';
+import { Pacer } from '../../runtime/pacer.js';
 import { Type } from '../../wire/protocol.js';
 import { Struct } from '../../wire/struct.js';
 import type { Write } from './guard.js';
-import type { Owner } from './ledger.js';
+import type { Owner } from './owners.js';
 
 /** What a guarded write acts on. Objects are known by the ids of `objectId`. */
 export interface Subject {
   readonly owner: Owner;
-  /** Undefined if the call does not give the ids with certainty. */
+  /** Undefined if the call does not give the ids with certainty, or gives very many. */
   readonly ids: ReadonlySet<string> | undefined;
-  readonly concerns: (id: string) => boolean;
-  /** What the call sends for each id. Undefined for a drop. */
-  readonly sent: ReadonlyMap<string, readonly Struct[]> | undefined;
+  /** Those of the ids that the write acts on, each with where the call has its objects. A drop has none. */
+  among(ids: ReadonlySet<string>): Promise<Map<string, number[]>>;
 }
 
+const NO_OBJECTS: number[] = [];
+const MAX_LISTED_IDS = 20_000;
+/** Of an object that a call sends again and again, the last few are judged. The last is the one that stays. */
+const MAX_REPEATS = 8;
+
 /** Undefined if the call leaves out a name. The metastore will then reject it. */
-export function subjectOf(
+export async function subjectOf(
   { rule, args, changes }: Write,
   shape: GuardShape,
   defaultCatalog: string,
-): Subject | undefined {
+): Promise<Subject | undefined> {
   const [target] = rule.targets;
-  const [struct] = args.structs(target.within);
+  const [struct] = args.structs(target.within, 1);
   const owner = struct && ownerOf(shape.object, namesIn(struct, target, defaultCatalog));
+  const { sends } = shape;
   if (!owner) return undefined;
-  if (shape.sends === undefined) return { owner, sent: undefined, ...droppedBy(changes, owner) };
+  if (sends === undefined) return dropOf(owner, changes);
 
   // After a rename the object carries its new name, and the call gives the old one.
-  const oldValues = shape.oldValues === undefined ? [] : textListsAt(args, shape.oldValues).flat();
-  const idOf = (object: Struct): string => {
-    if (owner.kind === 'function') return functionId(owner.database, struct.text(target.function));
-    return oldValues.length > 0 ? partitionId(oldValues) : objectId(owner.kind, object);
+  const oldValues = shape.oldValues === undefined ? [] : valuesAt(args, shape.oldValues);
+  const idAt = (start: number): string => {
+    if (owner.kind === 'function')
+      return functionId(owner.database, nameIn(struct, target.function));
+    if (owner.kind !== 'partition') return '';
+    return oldValues.length > 0
+      ? partitionId(oldValues)
+      : objectId(owner.kind, new Struct(args.bytes, start));
   };
-  const sent = new Map<string, Struct[]>();
-  for (const object of args.structs(shape.sends)) {
-    const id = idOf(object);
-    sent.set(id, [...(sent.get(id) ?? []), object]);
-  }
-  return { owner, sent, ids: new Set(sent.keys()), concerns: (id) => sent.has(id) };
+  const ids = new Set<string>();
+  await args.inTurns(
+    sends,
+    Type.STRUCT,
+    ({ start }) => ids.add(idAt(start)).size <= MAX_LISTED_IDS,
+  );
+  return {
+    owner,
+    ids: ids.size <= MAX_LISTED_IDS ? ids : undefined,
+    async among(wanted) {
+      const sent = new Map<string, number[]>();
+      await args.inTurns(sends, Type.STRUCT, ({ start }) => {
+        const id = idAt(start);
+        if (wanted.has(id)) sent.set(id, [...(sent.get(id) ?? []), start].slice(-MAX_REPEATS));
+        return true;
+      });
+      return sent;
+    },
+  };
 }
 
 function ownerOf(kind: ObjectKind, { catalog, database, table }: Named): Owner | undefined {
@@ -51,19 +74,25 @@ function ownerOf(kind: ObjectKind, { catalog, database, table }: Named): Owner |
   return table === undefined ? undefined : { kind, catalog, database, table };
 }
 
-function droppedBy([change]: readonly Change[], owner: Owner): Pick<Subject, 'ids' | 'concerns'> {
+function dropOf(owner: Owner, [change]: readonly Change[]): Subject {
   const named = owner.kind === 'partition' && change.kind === 'partitions' ? change : undefined;
-  if (!named?.ids) return { ids: undefined, concerns: () => true };
-  if ((named.columns?.length ?? 1) === 1) return { ids: new Set(named.ids), concerns: () => true };
   // The name of a partition may have its columns in any order.
   const unordered = (id: string): string => id.split('/').sort().join('/');
-  const wanted = new Set(named.ids.map(unordered));
-  return { ids: undefined, concerns: (id) => wanted.has(unordered(id)) };
-}
-
-/** The listing of all functions also holds those of other databases. */
-export function belongsTo(owner: Owner, id: string): boolean {
-  return owner.kind !== 'function' || id.startsWith(functionId(owner.database, ''));
+  const anyOrder =
+    named?.ids && (named.columns?.length ?? 1) > 1 ? new Set(named.ids.map(unordered)) : undefined;
+  return {
+    owner,
+    ids: named?.ids && !anyOrder ? new Set(named.ids) : undefined,
+    async among(wanted) {
+      const dropped = new Map<string, number[]>();
+      const pacer = new Pacer(MAX_LISTED_IDS / 10);
+      for (const id of wanted) {
+        if (anyOrder?.has(unordered(id)) !== false) dropped.set(id, NO_OBJECTS);
+        if (pacer.due()) await pacer.pause();
+      }
+      return dropped;
+    },
+  };
 }
 
 /** Whether the write changes or removes objects that it does not name. */
@@ -73,5 +102,6 @@ export function hasBystanders({ rule, args, changes }: Write): boolean {
   const [option] = rule.guard?.cascade ? args.select(rule.guard.cascade) : [];
   if (option?.type === Type.BOOL) return args.bytes[option.start] !== 0;
   if (option?.type !== Type.STRUCT) return false;
+  if (option.end - option.start > MAX_NAME_BYTES) return true;
   return new Struct(args.bytes, option.start).textMap(CONTEXT.properties).get('CASCADE') === 'true';
 }

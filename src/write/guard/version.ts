@@ -127,12 +127,15 @@ const COLUMN_LABELS: Labels = {
 };
 const NO_LABELS: Labels = {};
 
+const OWNED_BY_USER = '00000001';
 const SPARK_PARTITIONS = 'spark.sql.partitionProvider';
 export const SPARK_SCHEMA = 'spark.sql.sources.schema';
 
 export function versionOf(kind: ObjectKind, object: Struct): Version {
   const version: Version = new Map();
   addFields(version, object, LABELS[kind], '', VOLATILE_FIELDS[kind]);
+  // Trino spells out this default, which Hive 2.3 leaves out.
+  if (version.get('owner type') === OWNED_BY_USER) version.delete('owner type');
   const parameters = version.get('parameter');
   if (parameters instanceof Collection) {
     for (const key of parameters.keys()) if (isVolatileParameter(key)) parameters.delete(key);

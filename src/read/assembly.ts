@@ -1,0 +1,54 @@
+import { Readable } from 'node:stream';
+import { joinPacked, unpack, unpackedSize } from '../cache/packing.js';
+import type { Packed } from '../cache/packing.js';
+import type { Budget } from '../runtime/budget.js';
+import { MessageType } from '../wire/protocol.js';
+import type { Reply } from '../wire/protocol.js';
+import { borrowBuffer } from '../wire/spare-buffer.js';
+
+const JOINED_AT_ONCE_BYTES = 1 << 20;
+const SLICE_BYTES = 256 << 10;
+/** What V8 spends on holding one part. */
+const BYTES_PER_PART = 64;
+
+/**
+ * Makes a reply of stored parts. A large one is joined slice by slice as its client reads, so a
+ * client that does not read holds only the packed parts. Undefined if the budget has no room for those.
+ */
+export function assemble(parts: readonly Packed[], budget: Budget): Reply | undefined {
+  const type = MessageType.REPLY;
+  if (parts.length === 1) {
+    const body = unpack(parts[0]);
+    const fits =
+      body.length <= JOINED_AT_ONCE_BYTES || budget.isPinned(body) || budget.fits(body.length);
+    return fits ? { type, body } : undefined;
+  }
+  let size = 0;
+  for (const part of parts) size += unpackedSize(part);
+  if (size <= JOINED_AT_ONCE_BYTES) return { type, body: joinPacked(parts, borrowBuffer) };
+
+  const held = parts.reduce(
+    (sum, { content }) => sum + content.length + BYTES_PER_PART,
+    SLICE_BYTES,
+  );
+  if (!budget.fits(held)) return undefined;
+  // A part may be a slot of the cache, which can be emptied or refilled while the client reads.
+  const [opening, ...others] = parts.map(({ content, template }) => ({ content, template }));
+  const body = unpack(opening);
+  budget.add(held);
+  const rest = Readable.from(slicesOf(others), { highWaterMark: 1 });
+  return {
+    type,
+    body,
+    rest: rest.once('close', () => budget.add(-held)),
+    restBytes: size - body.length,
+  };
+}
+
+function* slicesOf(parts: readonly Packed[]): Generator<Buffer> {
+  for (let from = 0, to = 0; from < parts.length; from = to) {
+    for (let size = 0; to < parts.length && size < SLICE_BYTES; to++)
+      size += unpackedSize(parts[to]);
+    yield joinPacked(parts.slice(from, to));
+  }
+}

@@ -1,0 +1,127 @@
+import type { Identity } from '../identity/identity.js';
+
+/** Most urgent first. `lock` is for the short calls that keep a lock or transaction alive, or end it. */
+export const PRIORITIES = ['lock', 'write', 'read', 'refresh'] as const;
+export type Priority = (typeof PRIORITIES)[number];
+
+export interface Claimant {
+  readonly identity: Pick<Identity, 'poolKey'>;
+  readonly priority: Priority;
+}
+
+/** The share of the pool that a call must leave to more urgent ones. */
+const LEFT_FOR_URGENT: Record<Priority, number> = {
+  lock: 0,
+  write: 0.02,
+  read: 0.05,
+  refresh: 0.1,
+};
+/** A user who holds this share for calls of one priority must leave as much again to other users. */
+const LEFT_FOR_OTHER_USERS = 0.05;
+
+/**
+ * Decides whose call gets the pool's next connection. Slow calls keep theirs for long, so order
+ * alone would not do: the last few free connections are also kept from less urgent calls, and from
+ * users who have many. Among the waiting calls of one priority, the user who holds fewest goes first.
+ */
+export class CallQueue<Waiter extends Claimant> {
+  readonly #lanes: Record<Priority, Lane<Waiter>>;
+  readonly #poolSize: number;
+
+  constructor(poolSize: number) {
+    this.#poolSize = poolSize;
+    const lane = (priority: Priority, least: number): Lane<Waiter> => {
+      const reserve = Math.max(Math.round(poolSize * LEFT_FOR_URGENT[priority]), least);
+      return { reserve, size: 0, waiting: new Map(), held: new Map() };
+    };
+    const forWrites = poolSize > 2 ? 1 : 0;
+    this.#lanes = {
+      lock: lane('lock', 0),
+      write: lane('write', 0),
+      read: lane('read', forWrites),
+      refresh: lane('refresh', forWrites + 1),
+    };
+  }
+
+  get size(): number {
+    return PRIORITIES.reduce((sum, priority) => sum + this.#lanes[priority].size, 0);
+  }
+
+  sizeOf(priority: Priority): number {
+    return this.#lanes[priority].size;
+  }
+
+  /** Whether the call may take one of that many free connections. */
+  mayTake(claimant: Claimant, free: number): boolean {
+    const forOthers = Math.round(this.#poolSize * LEFT_FOR_OTHER_USERS);
+    const { reserve } = this.#lanes[claimant.priority];
+    const leave = reserve + (this.#heldBy(claimant) >= forOthers ? forOthers : 0);
+    return free > Math.min(leave, this.#poolSize - 1);
+  }
+
+  /** Counts a connection as taken or given back. */
+  countHeld(claimant: Claimant, change: 1 | -1): void {
+    const { held } = this.#lanes[claimant.priority];
+    const count = this.#heldBy(claimant) + change;
+    if (count === 0) held.delete(claimant.identity.poolKey);
+    else held.set(claimant.identity.poolKey, count);
+  }
+
+  add(waiter: Waiter): void {
+    const lane = this.#lanes[waiter.priority];
+    const { poolKey } = waiter.identity;
+    lane.waiting.set(poolKey, (lane.waiting.get(poolKey) ?? new Set<Waiter>()).add(waiter));
+    lane.size++;
+  }
+
+  delete(waiter: Waiter): void {
+    const lane = this.#lanes[waiter.priority];
+    const { poolKey } = waiter.identity;
+    const own = lane.waiting.get(poolKey);
+    if (!own?.delete(waiter)) return;
+    lane.size--;
+    // Its user goes to the back, so that users who hold equally many take turns.
+    lane.waiting.delete(poolKey);
+    if (own.size > 0) lane.waiting.set(poolKey, own);
+  }
+
+  /** The waiter that should get one of that many free connections. */
+  next(free: number): Waiter | undefined {
+    for (const priority of PRIORITIES) {
+      let best: Waiter | undefined;
+      for (const [first] of this.#lanes[priority].waiting.values()) {
+        if (!best || this.#heldBy(first) < this.#heldBy(best)) best = first;
+        if (this.#heldBy(best) === 0) break;
+      }
+      if (best && this.mayTake(best, free)) return best;
+    }
+    return undefined;
+  }
+
+  /** When the queue is full: a waiter of the user with most, if that is more than the newcomer's has. */
+  displacedBy({ priority, identity }: Claimant): Waiter | undefined {
+    const { waiting } = this.#lanes[priority];
+    let longest = new Set<Waiter>();
+    for (const own of waiting.values()) if (own.size > longest.size) longest = own;
+    const [oldest] = longest;
+    return longest.size > (waiting.get(identity.poolKey)?.size ?? 0) + 1 ? oldest : undefined;
+  }
+
+  all(): Waiter[] {
+    return PRIORITIES.flatMap((priority) =>
+      [...this.#lanes[priority].waiting.values()].flatMap((own) => [...own]),
+    );
+  }
+
+  #heldBy({ priority, identity }: Claimant): number {
+    return this.#lanes[priority].held.get(identity.poolKey) ?? 0;
+  }
+}
+
+/** The calls of one priority. Both maps are by pool key. */
+interface Lane<Waiter> {
+  readonly reserve: number;
+  size: number;
+  readonly waiting: Map<string, Set<Waiter>>;
+  readonly held: Map<string, number>;
+}

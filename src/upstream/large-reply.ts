@@ -1,0 +1,98 @@
+import { Readable } from 'node:stream';
+import { Claim } from '../runtime/budget.js';
+import type { Budget } from '../runtime/budget.js';
+import type { Channel } from '../transport/channel.js';
+
+/** What to do with a reply that outgrows `wholeUpTo`, or that is large while the budget is crowded. */
+export interface LargeReplyRule {
+  readonly wholeUpTo: number;
+  /**
+   * `stream` passes it on as it arrives. `drop` gives it up. `wait` keeps it whole, and takes turns
+   * with other large messages.
+   */
+  readonly otherwise: 'stream' | 'drop' | 'wait';
+}
+
+/** The reply was given up under its rule. */
+export class ReplyDropped extends Error {
+  readonly code = 'REPLY_DROPPED';
+}
+
+/** A reply up to this size is always kept whole. The pool's size bounds these. */
+const ALWAYS_WHOLE_BYTES = 256 << 10;
+const PARTS_AHEAD = 4;
+
+/** The part of a reply that has arrived on one connection, as the budget counts it. */
+export class ArrivingReply {
+  /** Set once the reply is being passed on. */
+  stream: Readable | undefined;
+  /** The proxy is not reading, so the metastore's silence says nothing about its health. */
+  paused = false;
+  readonly #budget: Budget;
+  readonly #channel: Channel;
+  readonly #claim: Claim;
+
+  constructor(budget: Budget, channel: Channel) {
+    this.#budget = budget;
+    this.#channel = channel;
+    this.#claim = new Claim(budget);
+  }
+
+  get overBudget(): boolean {
+    return !this.stream && this.#claim.bytes > ALWAYS_WHOLE_BYTES && this.#budget.refuses(Infinity);
+  }
+
+  count(bytes: number): void {
+    if (!this.stream) this.#claim.add(bytes);
+  }
+
+  outgrows({ wholeUpTo }: LargeReplyRule): boolean {
+    const { bytes } = this.#claim;
+    if (this.stream || bytes <= ALWAYS_WHOLE_BYTES) return false;
+    return bytes > wholeUpTo || !this.#budget.fits(0);
+  }
+
+  awaitRoom(): void {
+    this.#pause(!this.#budget.mayGrow(this.#claim, () => this.#pause(false)));
+  }
+
+  /** Returns all of the reply after its opening. What has arrived counts until that stream closes. */
+  beginStream(onArrived: () => void, onAbandoned: () => void): Readable {
+    let arrived = false;
+    const stream = new Readable({
+      objectMode: true,
+      highWaterMark: PARTS_AHEAD,
+      read: () => {
+        this.#claim.add(Math.min(ALWAYS_WHOLE_BYTES - this.#claim.bytes, 0));
+        if (!arrived) this.#pause(false);
+      },
+      destroy: (error, done) => {
+        this.#claim.release();
+        if (!arrived) onAbandoned();
+        done(error);
+      },
+    });
+    // The reader meets the error. Without a listener, one that came before it would end the process.
+    this.stream = stream.on('error', () => {});
+    this.#channel.divert((part, last) => {
+      this.#pause(!stream.push(part) && !last);
+      if (!last) return;
+      arrived = true;
+      stream.push(null);
+      onArrived();
+    });
+    return stream;
+  }
+
+  /** The reply has arrived, or never will. */
+  end(error?: Error): void {
+    this.#pause(false);
+    if (!this.stream) this.#claim.release();
+    else if (error) this.stream.destroy(error);
+  }
+
+  #pause(paused: boolean): void {
+    this.paused = paused;
+    this.#channel.setPaused(paused);
+  }
+}

@@ -1,0 +1,41 @@
+import { LRUCache } from 'lru-cache';
+import type { ObjectKind, ReadRule } from '../hive/rules.js';
+import type { Reply } from '../wire/protocol.js';
+import { firstStructAt, isSuccess } from '../wire/result.js';
+import type { FieldPath, Struct } from '../wire/struct.js';
+
+interface LastRead {
+  readonly at: FieldPath;
+  body: Buffer | undefined;
+}
+
+const SMALL_REPLY_BYTES = 8 << 10;
+const MAX_LARGE_BYTES = 32 << 20;
+
+/** Clients stay connected for days, so their larger replies share one bound. Past it, the oldest are forgotten. */
+const large = new LRUCache<LastRead, LastRead>({
+  maxSize: MAX_LARGE_BYTES,
+  dispose: (read) => (read.body = undefined),
+});
+
+/** For each kind of object, the last reply to one client that shows a single one. The guard asks for it. */
+export class LastReads {
+  readonly #reads: Partial<Record<ObjectKind, LastRead>> = {};
+
+  note({ object, at }: NonNullable<ReadRule['shows']>, reply: Reply): void {
+    forget(this.#reads[object]);
+    const size = reply.body.length;
+    const isKept = !reply.rest && size <= MAX_LARGE_BYTES && isSuccess(reply);
+    const read = (this.#reads[object] = { at, body: isKept ? reply.body : undefined });
+    if (isKept && size > SMALL_REPLY_BYTES) large.set(read, read, { size });
+  }
+
+  get(kind: ObjectKind): Struct | undefined {
+    const read = this.#reads[kind];
+    return read?.body && firstStructAt(read.body, read.at);
+  }
+}
+
+function forget(read: LastRead | undefined): void {
+  if (read?.body && read.body.length > SMALL_REPLY_BYTES) large.delete(read);
+}

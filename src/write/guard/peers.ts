@@ -1,0 +1,230 @@
+import { createHash, randomUUID } from 'node:crypto';
+import type { z } from 'zod';
+import type { Cache } from '../../cache/cache.js';
+import { SUSPECT_SECONDS } from '../../cache/suspects.js';
+import { PROMISE_MS } from '../../changes/membership.js';
+import type { GuardNote } from '../../changes/replica-messages.js';
+import type { GuardNotes, Replicas } from '../../changes/replicas.js';
+import { trueWithin } from '../../runtime/clock.js';
+import type { Clock } from '../../runtime/clock.js';
+import { causeOf } from '../../runtime/errors.js';
+import type { ThrottledLog } from '../../runtime/throttled-log.js';
+import { endOf } from '../../wire/extents.js';
+import { Type } from '../../wire/protocol.js';
+import type { Ledger, Suspect } from './ledger.js';
+import type { Owner } from './owners.js';
+import { CLEARED_LINE, COPY_LINE, linesOf, packParcel, SEARCH_LINE } from './parcels.js';
+import { search } from './search.js';
+import type { Search, SuspectBatch } from './search.js';
+
+export interface PeersParts {
+  readonly clock: Clock;
+  readonly replicas: Replicas;
+  readonly cache: Pick<Cache<unknown>, 'swept'>;
+  readonly ledger: Ledger;
+  readonly warnings: ThrottledLog;
+}
+
+export type ClearedCopy = z.infer<typeof CLEARED_LINE>;
+
+interface OpenAsk {
+  readonly awaited: Set<string>;
+  /** What was cleared since the ask. An answer may have left its replica just before that. */
+  readonly cleared: Set<string>;
+  readonly finish: (answered: true) => void;
+}
+
+const SUSPECT_MS = (SUSPECT_SECONDS + 1) * 1000;
+const ANSWER_KEPT_MS = 10_000;
+
+/**
+ * Makes the guard hold across replicas. A client may read on one replica and write on another, so
+ * the replica that guards a write first asks the others for their suspect copies, and takes those
+ * into its own ledger. It then tells them which ones its read has cleared, or the write would later
+ * look to them like a change made elsewhere. A replica that stops hands over all of its copies.
+ *
+ * Notes are handled one at a time, in the order of the stream, and apart from the reading of it.
+ */
+export class Peers implements GuardNotes {
+  /** Guarded writes that went ahead without the copies of some replica. */
+  unanswered = 0;
+  readonly #parts: PeersParts;
+  readonly #asks = new Map<string, OpenAsk>();
+  #handled: Promise<void> = Promise.resolve();
+  #tookHandover = false;
+
+  constructor(parts: PeersParts) {
+    this.#parts = parts;
+  }
+
+  /** Call it with the write's lease announced. A write goes on even if some replica does not answer. */
+  async gather(wanted: Search): Promise<void> {
+    const { clock, replicas } = this.#parts;
+    const joined = await replicas.catchUp();
+    const awaited = new Set(joined ? replicas.members.present : []);
+    let complete = joined && replicas.members.missing.length === 0;
+    if (awaited.size > 0) {
+      const name = randomUUID();
+      const answered = new Promise<boolean>((finish) =>
+        this.#asks.set(name, { awaited, cleared: new Set(), finish }),
+      );
+      const asked = await this.#send({ kind: 'ask' }, [wanted], name);
+      complete = asked && (await trueWithin(clock, PROMISE_MS, answered)) && complete;
+      this.#asks.delete(name);
+    }
+    if (!complete) this.unanswered++;
+    await this.#handled;
+  }
+
+  /** Applies what the others have cleared so far. */
+  async catchUp(): Promise<void> {
+    await this.#parts.replicas.catchUp();
+    await this.#handled;
+  }
+
+  /** Call it as a copy is cleared here, and give the results to `tellCleared` before the write is sent. */
+  noteCleared(owner: Owner, id: string, suspect: Suspect): ClearedCopy {
+    const digest = digestOf(bytesOf(suspect));
+    for (const { cleared } of this.#asks.values()) cleared.add(digest);
+    return { owner, id, digest };
+  }
+
+  async tellCleared(copies: readonly ClearedCopy[]): Promise<void> {
+    if (copies.length > 0) await this.#send({ kind: 'cleared' }, copies);
+  }
+
+  /** Call it with the cache emptied. Partitions go last, because there may be more than fit. */
+  async handOver(): Promise<void> {
+    const { cache, ledger } = this.#parts;
+    await cache.swept();
+    await this.catchUp();
+    const last = ({ kind }: Owner): number => Number(kind === 'partition');
+    async function* all(): AsyncGenerator<SuspectBatch> {
+      for (const owner of ledger.owners().sort((a, b) => last(a) - last(b)))
+        yield* search(ledger, { owner });
+    }
+    await this.#send({ kind: 'handover' }, this.#copyLines(all()));
+  }
+
+  onNote(replica: string, note: GuardNote, ageMs: number | undefined): void {
+    const { kind, parcel, to = '' } = note;
+    if (ageMs !== undefined) {
+      // Of the stream's past, only a recent handover matters, and what was cleared after it.
+      this.#tookHandover ||= kind === 'handover' && ageMs < SUSPECT_MS;
+      if (!this.#tookHandover || kind === 'ask') return;
+    }
+    const sentAt = this.#parts.clock.now() - (ageMs ?? 0);
+    const ask = this.#asks.get(to);
+    if (kind === 'ask') this.#inTurn(() => this.#answer(parcel));
+    else if (kind === 'cleared') this.#inTurn(() => this.#clear(parcel, sentAt));
+    else if (kind === 'handover' || ask) this.#inTurn(() => this.#adopt(parcel, sentAt, ask));
+    if (ask) this.#noteAnswered(replica, ask);
+  }
+
+  /** Its handover has come before this. */
+  onGoodbye(replica: string): void {
+    for (const ask of this.#asks.values()) this.#noteAnswered(replica, ask);
+  }
+
+  #noteAnswered(replica: string, ask: OpenAsk): void {
+    this.#inTurn(() => {
+      ask.awaited.delete(replica);
+      if (ask.awaited.size === 0) ask.finish(true);
+    });
+  }
+
+  #inTurn(work: () => Promise<void> | void): void {
+    this.#handled = this.#handled.then(work).catch((error: unknown) => {
+      const message = "Could not read another replica's suspect copies";
+      this.#parts.warnings.warn('parcel', { cause: causeOf(error) }, message);
+    });
+  }
+
+  async #answer(ask: string | undefined): Promise<void> {
+    const { cache, ledger } = this.#parts;
+    for await (const wanted of this.#read(ask, SEARCH_LINE)) {
+      // The write's lease came earlier in the stream, and has sent the cache's suspects to the ledger.
+      await cache.swept();
+      await this.#send({ kind: 'answer', to: ask }, this.#copyLines(search(ledger, wanted)));
+    }
+  }
+
+  async #adopt(
+    parcel: string | undefined,
+    sentAt: number,
+    ask: OpenAsk | undefined,
+  ): Promise<void> {
+    for await (const { owner, id, bytes, leftMs } of this.#read(parcel, COPY_LINE)) {
+      const object = Buffer.from(bytes, 'base64');
+      if (endOf(object, 0, Type.STRUCT) !== object.length) throw new Error('a copy is damaged');
+      if (ask?.cleared.size && ask.cleared.has(digestOf(object))) continue;
+      this.#parts.ledger.adopt(owner, id, object, sentAt + Math.min(leftMs, SUSPECT_MS));
+    }
+  }
+
+  async #clear(parcel: string | undefined, sentAt: number): Promise<void> {
+    const { cache, ledger } = this.#parts;
+    await cache.swept();
+    for await (const { owner, id, digest } of this.#read(parcel, CLEARED_LINE)) {
+      for (const { cleared } of this.#asks.values()) cleared.add(digest);
+      for (const suspect of (await ledger.suspectsOf(owner, new Set([id]))).get(id) ?? []) {
+        // The read shows nothing about a copy that was served after it.
+        if (suspect.until <= sentAt + SUSPECT_MS && digestOf(bytesOf(suspect)) === digest)
+          suspect.clear();
+      }
+    }
+  }
+
+  async *#copyLines(
+    batches: AsyncIterable<SuspectBatch>,
+  ): AsyncGenerator<z.infer<typeof COPY_LINE>> {
+    for await (const [owner, suspects] of batches) {
+      for (const [id, copies] of suspects) {
+        // Many users are often served the same bytes.
+        const sent: Buffer[] = [];
+        for (const suspect of copies.toSorted((a, b) => b.until - a.until)) {
+          const { bytes: whole, start, until } = suspect;
+          if (sent.some((bytes) => bytes.equals(whole.subarray(start, start + bytes.length))))
+            continue;
+          const bytes = bytesOf(suspect);
+          sent.push(bytes);
+          yield {
+            owner,
+            id,
+            bytes: bytes.toString('base64'),
+            leftMs: until - this.#parts.clock.now(),
+          };
+        }
+      }
+    }
+  }
+
+  async #send(
+    note: GuardNote,
+    lines: AsyncIterable<object> | Iterable<object>,
+    name: string = randomUUID(),
+  ): Promise<boolean> {
+    const { replicas } = this.#parts;
+    const bytes = await packParcel(lines);
+    if (!bytes) return replicas.sendNote(note);
+    const keepMs = note.kind === 'ask' || note.kind === 'answer' ? ANSWER_KEPT_MS : SUSPECT_MS;
+    const put = await replicas.useStream((stream) =>
+      stream.putParcel(name, bytes, keepMs).then(() => true),
+    );
+    return !!put && replicas.sendNote({ ...note, parcel: name });
+  }
+
+  async *#read<Line>(name: string | undefined, shape: z.ZodType<Line>): AsyncGenerator<Line> {
+    const parcel =
+      name && (await this.#parts.replicas.useStream((stream) => stream.getParcel(name)));
+    if (parcel) yield* linesOf(parcel, shape);
+  }
+}
+
+function bytesOf({ bytes, start }: Suspect): Buffer {
+  return bytes.subarray(start, endOf(bytes, start, Type.STRUCT));
+}
+
+function digestOf(bytes: Buffer): string {
+  return createHash('sha256').update(bytes).digest().toString('base64', 0, 12);
+}

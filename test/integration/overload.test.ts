@@ -1,0 +1,112 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { Client } from '../support/client.js';
+import type { Request } from '../support/client.js';
+import { temporaryFolder } from '../support/files.js';
+import * as hive from '../support/hive.js';
+import { matrix } from '../systems/install.js';
+import { startMetastore } from '../systems/metastore.js';
+import type { MetastoreOptions } from '../systems/metastore.js';
+import { eventually } from '../systems/process.js';
+import { startProxy } from '../systems/proxy.js';
+import { runJava } from '../systems/service.js';
+
+async function start(options: MetastoreOptions, settings = {}) {
+  const hms = await startMetastore(options);
+  onTestFinished(() => hms.stop());
+  const server = await Client.connect(hms.port);
+  await server.ok(hive.createDatabase('db'));
+  await server.ok(hive.createTable('db.t'));
+  const proxy = await startProxy(hms.uri, settings);
+  onTestFinished(() => proxy.stop());
+  const client = await Client.connect(proxy.port);
+  const isHit = async () => {
+    const before = await proxy.admin.metric('hits_total');
+    await client.ok(hive.getTable('db.t'));
+    return (await proxy.admin.metric('hits_total')) > before;
+  };
+  return { hms, server, proxy, client, isHit };
+}
+
+test("Hive 4's client rides out a restart of the metastore, as it does directly", async () => {
+  const { hms, proxy } = await start({ version: '4.2', database: 'disk' });
+  const folder = temporaryFolder();
+  const sides = { direct: hms.uri, proxied: proxy.uri };
+  const runs = Object.entries(sides).map(([name, uri]) =>
+    runJava('4.2', 'RideOutRestart.java', uri, folder, name),
+  );
+  const connected = () => Object.keys(sides).every((name) => existsSync(join(folder, name)));
+  await Promise.race([...runs, eventually('both clients', connected, 120_000)]);
+  await hms.kill();
+  writeFileSync(join(folder, 'down'), '');
+  await eventually(
+    'the held call',
+    async () => (await proxy.admin.metric('calls_awaiting_metastore')) === 1,
+  );
+  await hms.restart();
+  expect((await Promise.all(runs)).map((output) => /^saw .*/m.exec(output)?.[0])).toEqual([
+    'saw [direct]',
+    'saw [proxied]',
+  ]);
+});
+
+test.each(matrix())('Hive %s, out of threads, is left to finish a slow read', async (version) => {
+  const settings = { 'hive.metastore.server.max.threads': '8' };
+  const { hms, proxy, client } = await start(
+    { version, database: 'postgres', settings },
+    { 'cache.freshness': 'ttl', 'hive.metastore.thrift.client.connect-timeout': '1s' },
+  );
+  await client.ok(hive.getDatabase('db'));
+  const hogs = await Promise.all(Array.from({ length: 8 }, () => Client.connect(hms.port)));
+  onTestFinished(() => hogs.forEach((hog) => hog.close()));
+  await hms.postgres!.value('begin; lock table "TBLS"; select 1');
+  const reading = client.ok(hive.getTable('db.t'));
+  await eventually('a probe to fail', () => proxy.daemon.log().includes('unreachable'));
+  await hms.postgres!.value('commit; select 1');
+  expect([
+    (await reading)[1][1],
+    await proxy.admin.metric('upstream_calls_total{kind="read"}'),
+  ]).toEqual(['t', 2]);
+});
+
+test.each(matrix('2.3'))(
+  'on Hive %s, stray and malformed calls and concurrent outside writers cost no other entry',
+  async (version) => {
+    const { hms, proxy, isHit } = await start({ version, database: 'postgres' });
+    await eventually('hits', isHit);
+    const strays: Request[] = [
+      ['OpenSession', { 1: { 1: 9 } }],
+      ['alter_table', {}],
+      ['create_table', { 1: {} }],
+      ['drop_table', { 1: 'db' }],
+      ['add_partitions', { 1: [{}] }],
+      ['create_database', {}],
+    ];
+    for (const request of strays) {
+      const client = await Client.connect(proxy.port, { user: 'stray' });
+      const failure = await client.call(request).then(
+        ({ error }) => error,
+        () => 'closed',
+      );
+      expect([request[0], failure !== undefined, await isHit()]).toEqual([request[0], true, true]);
+    }
+
+    await Promise.all(
+      [0, 1, 2, 3].map(async (writer) => {
+        const own = await Client.connect(hms.port);
+        for (let serial = 0; serial < 60; serial++)
+          await own.call(hive.createTable(`db.t${writer}_${serial}`));
+      }),
+    );
+    await eventually(
+      'the events',
+      async () => (await proxy.admin.metric('events_applied_total')) > 200,
+    );
+    const ids = await hms.postgres!.value(
+      'select count(*) - count(distinct "EVENT_ID") from "NOTIFICATION_LOG"',
+    );
+    console.log(`Hive ${version}: ${ids} events repeated an id`);
+    expect([await isHit(), await proxy.admin.metric('event_gaps_total')]).toEqual([true, 0]);
+  },
+);
