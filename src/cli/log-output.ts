@@ -1,7 +1,10 @@
+import { writeSync } from 'node:fs';
+import { Socket } from 'node:net';
 import { setTimeout as delay } from 'node:timers/promises';
 
 const MAX_WAITING_BYTES = 1 << 20;
 const LAST_LINES_MS = 1000;
+const isPipeOrTerminal = process.stdout instanceof Socket;
 
 /**
  * Standard output, for the log. pino's own destination blocks while its reader does, which would
@@ -21,14 +24,27 @@ export class LogOutput {
   }
 
   write(line: string): void {
-    if (process.stdout.writableLength > MAX_WAITING_BYTES) this.dropped++;
-    else process.stdout.write(this.#format(line), (error) => (this.dropped += error ? 1 : 0));
+    const text = this.#format(line);
+    if (!isPipeOrTerminal) this.#writeToFile(text);
+    else if (process.stdout.writableLength > MAX_WAITING_BYTES) this.dropped++;
+    else process.stdout.write(text, (error) => (this.dropped += error ? 1 : 0));
   }
 
   /** Gives the last lines a moment to get out. */
   async exit(code: number): Promise<void> {
-    const written = new Promise((done) => process.stdout.write('', done));
-    await Promise.race([written, delay(LAST_LINES_MS)]);
+    if (process.stdout.writableLength > 0) {
+      const written = new Promise((done) => process.stdout.write('', done));
+      await Promise.race([written, delay(LAST_LINES_MS)]);
+    }
     process.exit(code);
+  }
+
+  /** Node's stream for a file stays stuck after one failed write, though the disk may get room again. */
+  #writeToFile(text: string): void {
+    try {
+      writeSync(process.stdout.fd, text);
+    } catch {
+      this.dropped++;
+    }
   }
 }

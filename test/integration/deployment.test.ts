@@ -29,17 +29,18 @@ test('the chart passes helm lint, and renders settings that the proxy accepts wi
   const flags = parseProperties(Buffer.from(ConfigMap.data['hms-cache.properties']), 'chart');
   expect(loadSettings({ environment: {}, flags }).settings).toMatchObject({
     'cache.max-memory': 2 ** 31,
+    'thrift.max-buffered-size': 400 * 2 ** 20,
     'cache.freshness': 'strict',
   });
   const { metadata, spec } = Deployment.spec.template;
   expect(spec.containers[0]).toMatchObject({
     env: [
-      { value: '--max-old-space-size=3172' },
+      { value: '--max-old-space-size=3372' },
       { name: 'HMS_CACHE_ADMIN_TOKEN', valueFrom: { secretKeyRef: { name: 'admin' } } },
     ],
     readinessProbe: { httpGet: { path: '/readyz' } },
     livenessProbe: { httpGet: { path: '/healthz' } },
-    resources: { limits: { memory: '4496Mi' } },
+    resources: { limits: { memory: '5096Mi' } },
   });
   expect([Service.spec.selector, PodDisruptionBudget.spec.selector.matchLabels]).toEqual([
     metadata.labels,

@@ -11,8 +11,10 @@ image:
 # More than one needs Valkey.
 replicas: 1
 
-# cache.max-memory. The container's memory limit and Node's heap limit follow from it.
+# cache.max-memory and thrift.max-buffered-size. The container's memory limit and Node's heap limit
+# follow from them. No call can be larger than about two thirds of the second.
 cacheMemoryMiB: 512
+inFlightMemoryMiB: 400
 
 # One core is all that a replica can use.
 cpu: '1'

@@ -14,7 +14,10 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- range $key, $_ := $own }}
 {{- if hasKey $.Values.settings $key }}{{ fail (printf "Set %s through metastoreUri or cacheMemoryMiB, not in settings" $key) }}{{ end }}
 {{- end }}
-{{- range $key, $value := mergeOverwrite (dict "shutdown.delay" "5s") .Values.settings $own }}
+{{- $presets := dict
+  "shutdown.delay" "5s"
+  "thrift.max-buffered-size" (printf "%dMB" (int (.Values.inFlightMemoryMiB | default 400))) -}}
+{{ range $key, $value := mergeOverwrite $presets .Values.settings $own }}
 {{ $key }}={{ kindIs "float64" $value | ternary (int64 $value) $value }}
 {{- end }}
 {{- end }}

@@ -2,6 +2,7 @@
 {{- fail "More than one replica needs valkeyUrl.secretName: without Valkey, each would miss the others' writes" }}
 {{- end }}
 {{- $cache := int .Values.cacheMemoryMiB }}
+{{- $inFlight := int (.Values.inFlightMemoryMiB | default 400) }}
 {{- $scheme := hasKey .Values.settings "admin.tls.key" | ternary "HTTPS" "HTTP" }}
 apiVersion: apps/v1
 kind: Deployment
@@ -24,8 +25,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Above shutdown.delay plus shutdown.timeout.
-      terminationGracePeriodSeconds: 30
+      # Above shutdown.delay plus shutdown.timeout, with time to take leave of the other replicas.
+      terminationGracePeriodSeconds: 35
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       securityContext:
         runAsNonRoot: true
@@ -36,7 +37,7 @@ spec:
           args: [serve, --config, /etc/hms-cache/hms-cache.properties]
           env:
             - name: NODE_OPTIONS
-              value: --max-old-space-size={{ add (div (mul $cache 3) 2) 100 }}
+              value: --max-old-space-size={{ add (div (mul $cache 3) 2) (div $inFlight 2) 100 }}
             - name: HMS_CACHE_ADMIN_TOKEN
               valueFrom:
                 secretKeyRef:
@@ -61,8 +62,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            # Twice the cache and 150 MB for the process, and 250 MB for replies passing through.
-            {{- $memory := printf "%dMi" (add (mul $cache 2) 400) }}
+            # Freed memory goes back only with a delay, so the cache and the bytes in flight count twice.
+            {{- $memory := printf "%dMi" (add (mul $cache 2) (mul $inFlight 2) 200) }}
             requests: { cpu: {{ .Values.cpu | quote }}, memory: {{ $memory }} }
             limits: { memory: {{ $memory }} }
           securityContext:
