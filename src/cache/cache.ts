@@ -19,10 +19,13 @@ export interface CacheOptions extends Bounds {
 
 export type ReadOutcome = 'hit' | 'miss' | 'bypass' | 'stale';
 
-/** The origin's answer to the whole query, or one value for each key, to be used at once. */
+/**
+ * The result of a read: the answer of the origin (the metastore) to the whole query, or one value for
+ * each key. The values can be live slots, so use them before yielding to the event loop.
+ */
 export type Result<Answer> = {
   readonly outcome: ReadOutcome;
-  /** For a bypass: the reason that its items gave. A held scope gives none. */
+  /** For a bypass, the reason that the loaded items gave. It is absent if a hold caused the bypass. */
   readonly reason?: string;
 } & ({ readonly answer: Answer } | { readonly values: readonly Packed[] });
 
@@ -101,7 +104,7 @@ export class Cache<Answer> {
     return scopes.reduce((dropped, scope) => dropped + this.#store.invalidate(scope), 0);
   }
 
-  /** Looks at every item of the path, in turns. */
+  /** Drops the path's items that match, yielding to the event loop as it scans. Returns the count. */
   async invalidateMatching(path: Path, matches: (item: string) => boolean): Promise<number> {
     const pacer = new Pacer(SCAN_STRIDE);
     const node = this.#store.root.descend(path);
@@ -138,7 +141,10 @@ export class Cache<Answer> {
     return this.#store.epochs.begin();
   }
 
-  /** All that the check found has been invalidated, so what is left was current at its earlier hits. */
+  /**
+   * Ends a check whose changes have all been invalidated. Any entry that is still cached was therefore
+   * current at the hits that came before the check, and is no longer suspect for them.
+   */
   endCheck(epoch: number): void {
     this.#store.epochs.checked = epoch;
   }
@@ -286,7 +292,7 @@ export class Cache<Answer> {
   }
 }
 
-/** A slot may be refilled or emptied while its reader waits. */
+/** Copies a slot's value, because the slot may be refilled or emptied while its reader waits. */
 function snapshot({ content, template }: Packed): Packed {
   return { content, template };
 }

@@ -112,7 +112,7 @@ class UseOrder<Entry extends Slot> {
     this.count--;
   }
 
-  /** Its whole group counts as used. */
+  /** Marks the entry as recently used, and with it the rest of its group. */
   touch({ group }: Entry): void {
     if (group) this.#groups.get(group);
   }

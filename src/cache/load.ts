@@ -20,7 +20,7 @@ export class Load<Answer> {
   startedAt = Infinity;
   readonly #store: Store<Load<Answer>>;
   readonly #query: Query<Answer>;
-  /** The slot claimed for each wanted index; none for a key that a write holds. */
+  /** The slot claimed for each wanted index. A key in a held scope has none, and is not stored. */
   readonly #wanted = new Map<number, Slot<Load<Answer>> | undefined>();
   readonly #results = new Map<Slot, LoadedItem>();
   readonly #readers: Reader[] = [];

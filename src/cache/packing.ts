@@ -32,7 +32,7 @@ export function plain(bytes: Buffer): Packed {
   return { content: bytes, template: undefined };
 }
 
-/** A slice would pin the chunk or pool that it came from. */
+/** Returns the bytes in a buffer of their own. A slice would keep its whole parent buffer alive. */
 export function ownCopy(bytes: Buffer): Buffer {
   if (bytes.length === bytes.buffer.byteLength) return bytes;
   const copy = Buffer.allocUnsafeSlow(bytes.length);
@@ -44,7 +44,7 @@ const scratch = Buffer.allocUnsafeSlow(2 * MAX_PACKED_BYTES);
 const offsetsByHash = new Uint16Array(1 << HASH_BITS);
 let indexed: Template | undefined;
 
-/** Of the first and last four of the bytes that a copy needs. */
+/** Hashes the first and last four of the `MIN_COPY_BYTES` bytes that start at `at`. */
 function hashAt(bytes: Buffer, at: number): number {
   const end = at + MIN_COPY_BYTES - 4;
   const first = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24);
@@ -52,7 +52,10 @@ function hashAt(bytes: Buffer, at: number): number {
   return Math.imul(Math.imul(first, 0x85ebca6b) ^ last, 0x9e3779b1) >>> (32 - HASH_BITS);
 }
 
-/** Offsets left over from another template do no harm: every match is checked. */
+/**
+ * Fills `offsetsByHash` for the template. Offsets left over from another template do no harm, because
+ * every match is verified.
+ */
 function index(template: Template): void {
   if (indexed === template) return;
   indexed = template;
@@ -80,7 +83,8 @@ export function difference(bytes: Buffer, template: Template | undefined): strin
 
   if (template) {
     index(template);
-    // Most differences leave the layout as it is, so the last alignment is tried first.
+    // Most differences do not move the bytes after them, so the offset between value and template at
+    // the last match is tried before the hash table.
     let shift = 0;
     for (let at = 0; at + MIN_COPY_BYTES <= bytes.length;) {
       let from = at + shift;
@@ -127,7 +131,7 @@ export function unpack(packed: Packed): Buffer {
   return typeof packed.content === 'string' ? joinPacked([packed]) : packed.content;
 }
 
-/** Plain parts and packed ones, one after another. */
+/** Unpacks the parts into one buffer, one after another. */
 export function joinPacked(
   parts: readonly Packed[],
   allocate = (size: number): Buffer => Buffer.allocUnsafe(size),

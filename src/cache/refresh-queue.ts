@@ -16,7 +16,7 @@ export class RefreshQueue {
     return this.#running + this.#waiting.size;
   }
 
-  /** A refresh that finds no room is not lost: the next hit asks again. */
+  /** While the queue is full, callers skip the refresh. The next hit asks for it again. */
   get full(): boolean {
     return this.#waitingItems >= MAX_WAITING_ITEMS;
   }
@@ -24,7 +24,7 @@ export class RefreshQueue {
   add(items: number, run: () => Promise<unknown>): void {
     this.#waiting.add({ items, run });
     this.#waitingItems += items;
-    // Not at once: the hit that asked for the refresh is answered first.
+    // The start is deferred, so that the hit that asked for the refresh is answered first.
     queueMicrotask(() => this.#startMore());
   }
 

@@ -1,6 +1,9 @@
 import type { Key, Scope } from './types.js';
 
-/** Scopes that can be asked whether they cover a key. Each is counted, because scopes may repeat. */
+/**
+ * A set of scopes that can tell whether any of them covers a key. It counts references, because the
+ * same scope may be added several times.
+ */
 export class ScopeSet {
   readonly #children = new Map<string, ScopeSet>();
   readonly #items = new Map<string, number>();

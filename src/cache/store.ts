@@ -15,14 +15,19 @@ export interface Bounds {
 
 /** What V8 spends on bookkeeping, as measured on 64-bit Node. A slot in a full group takes less. */
 const OVERHEAD = { slot: 300, buffer: 250, node: 350 };
-/** The share of the bound that retired suspect copies may take on top of it. */
+/** Suspect copies that have left the cache may take this share of `maxBytes`, on top of it. */
 const SUSPECT_ALLOWANCE = 0.25;
 const MIN_TEMPLATE_BYTES = 256;
 const SWEEP_STRIDE = 1000;
 /** A `hitSecond` for a new value in a slot whose old value had hits, so that it still counts as hot. */
 const HIT_BEFORE_RELOAD = NEVER - 1;
 
-/** The tree of slots and its byte count. It knows nothing of ages or of what a load is. */
+/**
+ * Holds the cached values in a tree of slots, and keeps them within the bounds by evicting.
+ * Invalidating a subtree detaches it in one step, and a background sweep then takes its entries out of
+ * the byte count. Ages and loads are left to `Cache`: here a `Claim` is only a token that says who may
+ * fill a slot.
+ */
 export class Store<Claim> {
   readonly epochs = new Epochs();
   readonly #suspects: SuspectKeeper;
@@ -73,7 +78,10 @@ export class Store<Claim> {
     if (!slot.stamp) this.#unlink(slot);
   }
 
-  /** Ends the claim with the value of a load that began in the epoch. Returns whether it replaces another value. */
+  /**
+   * Stores the value of a load that began in `epoch`, if there is room, and ends the claim. Returns
+   * whether the slot held a different value before.
+   */
   fill(slot: Slot<Claim>, stamp: Stamp, bytes: Buffer, epoch: number): boolean {
     const { stamp: old, hitSecond } = slot;
     if (old?.missing === stamp.missing && unpack(slot).equals(bytes)) {
@@ -113,7 +121,7 @@ export class Store<Claim> {
     this.#suspects.confirm(path, item, bytes, epoch);
   }
 
-  /** Drops the value and the claim. Returns how many values that was. */
+  /** Drops the value and the claim. Returns 1 if the slot held a value, and 0 if not. */
   remove(slot: Slot<Claim>): number {
     const stored = slot.stamp ? 1 : 0;
     if (stored) this.#empty(slot);
@@ -202,7 +210,10 @@ export class Store<Claim> {
     this.#sweeping = undefined;
   }
 
-  /** Takes the value out of a slot. `checked` is the last check that had ended when it went out of reach. */
+  /**
+   * Takes the value out of a slot, and hands it to the `SuspectKeeper` if it is still suspect.
+   * `checked` is the epoch of the last check that had ended when the value became unreachable.
+   */
   #empty(slot: Slot<Claim>, checked = this.epochs.checked, path?: Path): void {
     const { stamp, item, content, template, hitSecond, hitEpoch } = slot;
     if (!stamp) return;
@@ -231,8 +242,9 @@ export class Store<Claim> {
   }
 
   /**
-   * Evicting a suspect value frees nothing, because its keeper takes it over. So the two have a
-   * bound in common, and at that bound new values are turned away until the keeper forgets some.
+   * Evicts until `size` more bytes fit, or returns false. Evicting a suspect value frees nothing,
+   * because the `SuspectKeeper` takes it over. So the cache and the keeper also have a joint bound, at
+   * which new values are turned away until the keeper forgets some copies.
    */
   #makeRoom(size: number): boolean {
     const { maxBytes, maxEntries } = this.#bounds;

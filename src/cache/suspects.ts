@@ -22,7 +22,7 @@ export function suspectUntil(hitSecond: number): number {
  */
 export class Epochs {
   current = 0;
-  /** A check that began in this epoch has ended, and all changes that it found are applied. */
+  /** The epoch in which the last finished check began. All changes that it found are applied. */
   checked = 0;
 
   begin(): number {

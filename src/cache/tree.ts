@@ -16,7 +16,7 @@ export class Slot<Claim = unknown> implements Packed {
   hitSecond = NEVER;
   /** The epoch of the last hit that nothing has yet shown to be current: see `suspects.ts`. */
   hitEpoch = NEVER;
-  /** The slots that share its place in the order of use. */
+  /** The slots that are evicted together with this one: see `eviction.ts`. */
   group: Slot[] | undefined = undefined;
   /** The one load that may store here. */
   claim: Claim | undefined = undefined;
@@ -36,9 +36,9 @@ export class ScopeNode<Claim = unknown> {
   readonly name: string;
   children: Map<string, ScopeNode<Claim>> | undefined = undefined;
   items: Map<string, Variants<Claim>> | undefined = undefined;
-  /** Stored values here and below. */
+  /** How many values are stored in this node and below it. */
   stored = 0;
-  /** Cut out of the tree. Its slots are unreachable, and wait to be swept. */
+  /** Set once the node is cut out of the tree. Its slots are unreachable, and wait to be swept. */
   detached = false;
   template: Template | undefined = undefined;
   note: readonly string[] | undefined = undefined;

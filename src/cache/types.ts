@@ -11,11 +11,14 @@ export interface Key {
 
 export interface Scope {
   readonly path: Path;
-  /** Only these items. Without it, the path and all below it. */
+  /** Limits the scope to these items. Without it, the scope is the path and all below it. */
   readonly items?: readonly string[];
-  /** Only the found entries at the path whose bytes match, and the loads under way there. */
+  /**
+   * Limits the scope to the entries at the path whose bytes match, and the loads under way there.
+   * Entries that say "not found" are left alone.
+   */
   readonly where?: (bytes: Buffer) => boolean;
-  /** With `where`: the loads under way go on. */
+  /** With `where`, lets the loads under way at the path still store their results. */
   readonly sparesLoads?: boolean;
 }
 
@@ -68,7 +71,7 @@ export interface LoadedItem {
   readonly state: 'found' | 'missing' | 'unstored' | 'private';
   /** Why it is `private`. */
   readonly reason?: string;
-  /** Kept with the path while it has entries. */
+  /** Extra facts, such as partition columns, that are kept with the path while it has entries. */
   readonly note?: readonly string[];
 }
 
@@ -85,12 +88,12 @@ export interface Loaded<Answer> {
 /** A client that waits for a load. */
 export interface Reader {
   readonly gone: boolean;
-  /** It can be given an answer that is still arriving, which nobody else can then have. */
+  /** Whether it can take an answer that is still arriving. Such an answer cannot be shared. */
   readonly takesStreams: boolean;
 }
 
 export interface Query<Answer> {
-  /** At least one, and no two alike. */
+  /** There must be at least one key, and no two alike. */
   readonly keys: readonly Key[];
   readonly region: Region;
   readonly tracking: Tracking | undefined;

@@ -18,8 +18,8 @@ export type Change =
   /** `database` is all in it, and `databaseObject` only its own properties. */
   | (DatabaseName & { readonly kind: 'database' | 'databaseObject' | 'functions' })
   /**
-   * `table` is a create, drop or rename. `tableContents` leaves the name listings, and
-   * `tableObject` the partitions too.
+   * `table` is a create, drop or rename. `tableContents` drops the same except for the listings of
+   * table names, and `tableObject` also spares the partitions.
    */
   | (TableName & { readonly kind: 'table' | 'tableContents' | 'tableObject' })
   | PartitionsChange
@@ -31,10 +31,12 @@ export type Change =
 
 export const EVERYTHING: Change = { kind: 'everything' };
 
-/** In place of a table's catalog, where a call does not give one. Hive allows no such name. */
+/** Stands for every catalog, where a call does not give one. Hive allows no catalog of this name. */
 export const ANY_CATALOG = '*';
 
-/** For an operator. Undefined for a change that drops nothing, or only repeats another. */
+/**
+ * Describes a change for an operator. Returns undefined if it drops nothing, or only repeats another.
+ */
 export function describeChange(change: Change): string | undefined {
   if (change.kind === 'writeIds') return undefined;
   if (change.kind === 'commit')
@@ -51,7 +53,10 @@ export function describeChange(change: Change): string | undefined {
 /** Past this, dropping all of a table's partitions is quicker than dropping them one by one. */
 export const MAX_NAMED_PARTITIONS = 10_000;
 
-/** Without any spec, or with one that could not be read, it is all partitions of the table. */
+/**
+ * Builds the change to the given partitions. It covers all partitions of the table if there are no
+ * specs, too many, or one that could not be read.
+ */
 export function partitionsChange(
   { catalog, database, table }: TableName,
   specs: readonly (Partial<PartitionSpec> | undefined)[],

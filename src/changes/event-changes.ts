@@ -93,7 +93,7 @@ export async function changesOf(
   }
 }
 
-/** The envelope has the new name. Only the body says whether there was an old one. */
+/** The event's own fields give the table's new name. Only its message shows whether it was renamed. */
 function alteredTable(name: TableName, body: unknown, strict: boolean): Change[] {
   const before = parseJson(member(body, 'tableObjBeforeJson'));
   const [table, database] = ['1', '2'].map((id) => member(member(before, id), 'str'));
@@ -141,14 +141,17 @@ function texts(value: unknown): string[] | undefined {
   return allText && elements.length > 0 ? elements : undefined;
 }
 
-/** From a map of column to value. */
+/** Reads a partition from a map of column to value. */
 function specOf(map: unknown): PartitionSpec | undefined {
   if (typeof map !== 'object' || !map) return undefined;
   const values = texts(Object.values(map));
   return values && { columns: Object.keys(map).map(normalize), values };
 }
 
-/** From a partition in Thrift's JSON protocol, where a list is `[type, count, ...elements]`. */
+/**
+ * Reads a partition's values from Thrift's JSON protocol, where a list is `[type, count,
+ * ...elements]`.
+ */
 function valuesIn(json: unknown): Pick<PartitionSpec, 'values'> | undefined {
   const values = texts(list(member(member(parseJson(json), '1'), 'lst')).slice(2));
   return values && { values };

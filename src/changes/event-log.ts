@@ -26,13 +26,16 @@ export interface EventLogParts extends EventOptions {
   readonly invalidator: Invalidator;
   readonly pollInterval: number;
   readonly exact: 'auto' | 'true' | 'false';
-  /** Called as a poll begins. Its result is called if the poll finds all changes of an exact log. */
+  /**
+   * Called as a poll begins. If the poll then applies all changes of an exact log, the returned
+   * function is called with the scopes that have changed since the last such poll.
+   */
   readonly beginCheck: () => (changed: readonly Scope[]) => void;
 }
 
 /** Past this many scopes and items, a check reports that anything may have changed. */
 const MAX_REPORTED_CHANGES = 20_000;
-/** A refused poll is tried ever more seldom, because the metastore logs every refusal. */
+/** Refused polls back off up to this pause, because the metastore logs every refusal. */
 const LONGEST_REFUSED_PAUSE_MS = 30_000;
 /** A read waits no longer than this for a check. It then goes to the metastore. */
 export const CHECK_DEADLINE_MS = 1000;
@@ -53,17 +56,23 @@ export class EventLog {
   readonly #polls = new SharedRuns(() => this.#poll());
   /** Undefined until the log is usable, and while it is off. It is kept while the log is out of reach. */
   #cursor: LogCursor | undefined;
-  /** The id of a log that has not yet shown that it is on. */
+  /** The last id seen while the log seemed off or empty. A higher one proves that it is on. */
   #idleAt: number | undefined;
   #repeatedId = false;
-  /** The cursor before a relayed write that must have left an event. */
+  /**
+   * The cursor's id before a relayed write that must have left an event. If the next poll still finds
+   * this id, the log is off.
+   */
   #mustPass: number | undefined;
   /** A write failed to move the log, so the metastore's settings no longer count as proof. */
   #disproved = false;
   #surveyedConnections = 0;
-  /** What the last poll found. */
+  /** The log's exactness, as the last poll found it. */
   #finding: Exactness = 'not_usable';
-  /** The log has been found inexact since the last flush, so a check cannot vouch for what is cached. */
+  /**
+   * Set while the log is inexact. Changes may be missed meanwhile, so everything is flushed before it
+   * counts as exact again.
+   */
   #mayHaveMissed = false;
   #changedSinceCheck: Scope[] = [];
   #changesToReport = 0;

@@ -15,14 +15,14 @@ export type Source = 'write' | 'flush' | 'event' | 'replica' | 'reset';
 export interface Dropped {
   /** Entries of the objects that were named. */
   named: number;
-  /** Listings that could show them, which go whatever the names are. */
+  /** Listings that could show those objects. They are dropped even if no such object exists. */
   listings: number;
   readonly scopes: Scope[];
 }
 
 /** Keeps the scopes of some changes empty. */
 export interface Hold {
-  /** What the changes cover can grow, for example by a catalog that is read for the first time. */
+  /** Invalidates again, because what the changes cover can grow, as when a new catalog is first read. */
   dropAgain(): void;
   /** Ends the hold, and drops once more. */
   release(): void;
@@ -46,7 +46,10 @@ export class Invalidator {
     this.#cache.noteAt(tablePath(table, 'table')) ??
     this.#cache.noteAt(tablePath(table, 'partitionStatistics'));
 
-  /** Only `matchingPartitions` has to wait. */
+  /**
+   * Drops what the changes make out of date. That happens synchronously, except for
+   * `matchingPartitions`, which may have to scan a table's partitions.
+   */
   async apply(given: readonly Change[], source: Source): Promise<Dropped> {
     const changes = given.flatMap((change) => this.#transactions.resolve(change));
     const dropped: Dropped = { named: 0, listings: 0, scopes: [] };

@@ -13,7 +13,9 @@ export class LogCursor {
   sawRepeatedId = false;
   /** How many events with that id have been applied. */
   #eventsAtId = 1;
-  /** What the first of them said. Another event in its place means that the database was replaced. */
+  /**
+   * A summary of the first event with that id. If another takes its place, the database was replaced.
+   */
   #summary: string | undefined;
 
   constructor(id: number) {
@@ -40,7 +42,7 @@ export class LogCursor {
       if (!hasTwin && again.length === events.length) return `the events after ${this.id} are gone`;
       if (!hasTwin && again.length > 0 && this.#summary && !again.includes(this.#summary))
         return `event ${this.id} is no longer the one that was read`;
-      // Twins come in no certain order, so all of them are applied again.
+      // Events that share an id come in no certain order, so all of them are applied again.
       if (hasTwin) this.#eventsAtId = 0;
       for (const [id, event] of events.slice(hasTwin ? 0 : again.length)) {
         if (id !== this.id && id !== this.id + 1) return `event ${id} follows ${this.id}`;

@@ -8,7 +8,7 @@ import type { Call, Reply } from '../wire/protocol.js';
 import type { LogEvent } from './event-changes.js';
 import { listenersOf } from './server-survey.js';
 
-/** The package has these, and its declarations do not. */
+/** The `thrift` package exports this function, but its type declarations lack it. */
 const { fromBigInt } = thrift as unknown as { fromBigInt: (id: number) => types.EventId['id'] };
 
 const MOST_EVENTS = 200;
@@ -40,7 +40,10 @@ export class LogReader {
     return id.toNumber();
   }
 
-  /** At least `least` events, if there are that many. Pages grow while their events are small. */
+  /**
+   * Reads a page of events: at least `least`, if there are that many. Pages grow while events are
+   * small.
+   */
   async eventsAfter(id: number, least: number): Promise<[id: number, event: LogEvent][]> {
     const limit = least + this.#pageSize - 1;
     const request = new types.EventsRequest({ after: fromBigInt(id), limit });

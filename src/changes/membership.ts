@@ -23,10 +23,10 @@ const DRIFT_MS = 50;
 const MAX_DEPARTED = 1000;
 
 interface Member {
-  /** It stays the same when the replica restarts. Its id does not. */
+  /** The name stays the same when the replica restarts, while its id changes. */
   readonly name: string;
   heardAt: number;
-  /** Its last beat that has been read. */
+  /** The serial number of its last beat that this replica has read. */
   serial: number | undefined;
   trustedUntil: number;
 }
@@ -43,7 +43,10 @@ export class Membership {
   readonly #clock: Clock;
   readonly #graceMs: number;
   readonly #members = new Map<string, Member>();
-  /** Others may still list these, which must not bring them back. */
+  /**
+   * Ids of members that have left. Other replicas' beats may still list them, and must not revive
+   * them.
+   */
   readonly #departed = new LRUCache<string, true>({ max: MAX_DEPARTED });
   /** When each recent beat was sent on the present connection, by serial. */
   readonly #sentAt = new Map<number, number>();
@@ -86,7 +89,10 @@ export class Membership {
     return this.#isNameLive(this.#own.name);
   }
 
-  /** For a new connection. The others had no way to be heard without it, so their grace starts again. */
+  /**
+   * Call it after connecting to Valkey again. Earlier promises no longer count, and each member's
+   * grace starts again, because none could be heard meanwhile.
+   */
   reconnect(): void {
     this.#sentAt.clear();
     this.#beatDueAt = 0;
@@ -141,7 +147,8 @@ export class Membership {
     const sentAt = this.#sentAt.get(us?.heard ?? NaN) ?? -Infinity;
     member.trustedUntil = Math.max(member.trustedUntil, sentAt + PROMISE_MS - DRIFT_MS);
     if (!us || us.lapsed) this.#beatDueAt = 0;
-    // A member that is cut off cannot speak for itself, and the stream's past may be gone.
+    // Members are also learned from the beats of others. One that is cut off sends no beats, and its
+    // earlier messages may be gone from the stream.
     for (const other of beat.members) {
       const isNews = other !== us && !this.#members.has(other.id) && !this.#departed.has(other.id);
       if (isNews) this.noteAlive(other.id, other.name, ageMs + other.silentMs);

@@ -24,7 +24,7 @@ const BEAT = z.object({
   kind: z.literal('beat'),
   name: z.string(),
   serial: z.number(),
-  /** All that the sender knows of: see `membership.ts`. */
+  /** Every member that the sender knows of: see `membership.ts`. */
   members: z.array(
     z.object({
       id: z.string(),
@@ -50,7 +50,7 @@ const NOTE = z.union([BEAT, GUARD_NOTE, z.object({ kind: z.literal('goodbye') })
 
 export type Beat = z.infer<typeof BEAT>;
 export type GuardNote = z.infer<typeof GUARD_NOTE>;
-/** It travels in a flush of nothing, so a replica that does not know it loses no entries to it. */
+/** A note is sent inside a `flush` message with no changes, so an older replica simply ignores it. */
 export type Note = z.infer<typeof NOTE>;
 
 export type ReplicaMessage = { readonly replica: string } & (
@@ -70,7 +70,10 @@ export type ReplicaMessage = { readonly replica: string } & (
     }
 );
 
-/** Every replica reads every message, so a long list of partitions becomes its table's. */
+/**
+ * Keeps a message small, because every replica reads every message. A long list of partitions is
+ * widened to all partitions of its table, and if that is still too long, to everything.
+ */
 export function shortened(changes: readonly Change[]): readonly Change[] {
   const fits = (list: readonly Change[]): boolean =>
     JSON.stringify(list).length <= MAX_CHANGES_LENGTH;

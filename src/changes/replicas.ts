@@ -13,7 +13,7 @@ import { SharedRuns } from './shared-runs.js';
 import type { SharedStream, StreamEntry } from './valkey-stream.js';
 
 const ENTRIES_PER_READ = 500;
-/** A lease is announced again this many times in a quarantine. */
+/** How many times a lease is announced again within one `cache.write-quarantine`. */
 const RENEWALS = 5;
 
 /** What the replicas keep in step: the leases of `write/leases.ts`. */
@@ -61,11 +61,14 @@ export class Replicas {
   readonly #runs = new SharedRuns(() => this.#sync());
   #leases: SharedLeases | undefined;
   #guard: GuardNotes | undefined;
-  /** `joining` already announces, but its cache may not be used yet. */
+  /** While `joining`, the replica already announces its writes, but may not use its cache yet. */
   #state: 'out' | 'joining' | 'joined' = 'out';
   /** The others have been told that this replica exists. */
   #known = false;
-  /** Until then, others may be serving hits on a promise from a connection that has been lost. */
+  /**
+   * When the last promise given on a lost connection runs out. Until then others may be serving hits
+   * on it, so writes wait.
+   */
   #boundUntil = -Infinity;
   #cursor = '';
   #watching = false;
@@ -89,7 +92,10 @@ export class Replicas {
     return this.joined && this.members.complete;
   }
 
-  /** The others stop serving hits only for a replica that they know of. */
+  /**
+   * Why writes must be turned away, if they must. The others stop serving hits only for a replica that
+   * they know of, so a new one takes no writes until it has joined or the grace has passed.
+   */
   get whyNoWrites(): string | undefined {
     const { clock, graceMs } = this.#parts;
     if (this.#known || clock.now() - this.#startedAt >= graceMs) return undefined;
@@ -150,7 +156,10 @@ export class Replicas {
     return this.#append({ type: 'flush', replica: this.#id, changes: [], note });
   }
 
-  /** Undefined if the stream is out of reach. A call that fails ends its connection, as any does. */
+  /**
+   * Runs a command on the stream. Resolves with undefined if the stream is out of reach or the command
+   * fails. After a failure, this replica has to join again.
+   */
   async useStream<Value>(
     use: (stream: SharedStream) => Promise<Value>,
   ): Promise<Value | undefined> {
@@ -200,7 +209,7 @@ export class Replicas {
   #tendMembers(): void {
     const { log, invalidator, name } = this.#parts;
     for (const { name: replica, replaced } of this.members.forgetLost()) {
-      // It may have written unannounced.
+      // The lost replica may have written without announcing it.
       void invalidator.apply([EVERYTHING], 'reset');
       if (replaced) log.info({ replica }, 'A replica has restarted; flushed everything');
       else
@@ -225,7 +234,9 @@ export class Replicas {
     this.#lastWarning = warning;
   }
 
-  /** Others wait for answers from this replica, so it reads each message as soon as that is there. */
+  /**
+   * Reads each message as soon as it is appended, because other replicas wait for this one's answers.
+   */
   async #watch(): Promise<void> {
     this.#watching = true;
     try {
@@ -255,7 +266,7 @@ export class Replicas {
   async #join(): Promise<void> {
     const { stream, invalidator, name, log } = this.#parts;
     await stream.connect();
-    // Writes wait for their announcements once it is joining, so Valkey must first show life.
+    // Once the state is `joining`, writes wait for Valkey. So a read first proves that it answers.
     await stream.readFrom(undefined, 1);
     this.#state = 'joining';
     this.members.reconnect();

@@ -48,7 +48,10 @@ const roots = (...names: string[]): Scope[] => names.map((name) => ({ path: [nam
 /** A table's partition columns, if the cache has seen them. */
 export type ColumnsOf = (table: TableName) => readonly string[] | undefined;
 
-/** For `matchingPartitions`, only what is dropped whichever partitions match. */
+/**
+ * The scopes that a change drops. For `matchingPartitions` these are only the listings: the
+ * `Invalidator` finds the matching partitions itself.
+ */
 export function scopesOf(change: Change, columnsOf: ColumnsOf): ChangeScope[] {
   switch (change.kind) {
     case 'everything':
@@ -108,7 +111,10 @@ function partitions(name: TableName, items: readonly string[] | undefined): Scop
   ];
 }
 
-/** The server takes `hour=2/day=1` for `day=1/hour=2`, so a name alone does not give an id. */
+/**
+ * The change's partition ids, or undefined if they cannot be trusted. The server takes `hour=2/day=1`
+ * for `day=1/hour=2`, so ids made from names hold only if the columns were in the table's order.
+ */
 function certainIds(change: PartitionsChange, columnsOf: ColumnsOf): readonly string[] | undefined {
   const { ids, columns } = change;
   const certain = !columns || columns.length === 1 || sameColumns(columns, columnsOf(change) ?? []);

@@ -55,7 +55,7 @@ export class ServerSurvey {
     return 'exact';
   }
 
-  /** For when a metastore may have been restarted unnoticed. */
+  /** Has every metastore asked again. Call it when one may have been restarted unnoticed. */
   distrust(): void {
     for (const finding of this.#findings.values()) finding.recoveries = -1;
   }

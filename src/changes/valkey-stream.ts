@@ -9,14 +9,20 @@ export type StreamEntry = readonly [id: string, text: string];
 
 /** An ordered log that all replicas share. Each call rejects quickly if it cannot be reached. */
 export interface SharedStream {
-  /** Nothing else connects. So until this is called again, all calls go to one server, in order. */
+  /**
+   * Opens a new connection. No other method reconnects, so until this is called again, all commands go
+   * to one server, in order.
+   */
   connect(): Promise<void>;
   append(text: string): Promise<string>;
   /** From the given id, which is included, or from the start. */
   readFrom(id: string | undefined, limit: number): Promise<StreamEntry[]>;
   /** Resolves once there is a later entry, or with false after a while. */
   waitPast(id: string): Promise<boolean>;
-  /** A parcel is too large for the stream, which every replica reads and which keeps it for long. */
+  /**
+   * Stores bytes under a key of their own that expires. They are too large for the stream, which every
+   * replica reads and which keeps its entries for long.
+   */
   putParcel(name: string, bytes: Buffer, keepMs: number): Promise<void>;
   getParcel(name: string): Promise<Buffer | undefined>;
   close(): void;
@@ -38,7 +44,7 @@ const WAIT_MS = 5000;
 export class ValkeyStream implements SharedStream {
   readonly #options: ValkeyOptions;
   #client: Valkey | undefined;
-  /** A connection that waits for entries can do nothing else. */
+  /** A second connection for `waitPast`, because one that blocks on a read can do nothing else. */
   #watcher: Valkey | undefined;
   #lastError: unknown;
   #closed = false;
@@ -160,7 +166,7 @@ export class ValkeyStream implements SharedStream {
   }
 }
 
-/** The fields of the package's errors can hold the password. */
+/** Keeps only the message, because other fields of iovalkey's errors can hold the password. */
 function withCauseOnly(error: unknown): Error {
   return new Error(`Valkey: ${causeOf(error)}`);
 }

@@ -8,7 +8,7 @@ import { borrowBuffer } from '../wire/spare-buffer.js';
 
 const JOINED_AT_ONCE_BYTES = 1 << 20;
 const SLICE_BYTES = 256 << 10;
-/** What V8 spends on holding one part. */
+/** The memory that V8 needs for each part, beyond its content. */
 const BYTES_PER_PART = 64;
 
 /**

@@ -6,7 +6,9 @@ function globPattern(glob: string): RegExp {
   return new RegExp(`^${escaped.join('.*')}$`, 's');
 }
 
-/** Patterns such as `staging.*`, `*.tmp_*` or `scratch`, in every Hive catalog. */
+/**
+ * The setting `cache.exclude`: patterns such as `staging.*`, `*.tmp_*` or `scratch`, in every catalog.
+ */
 export class Exclusions {
   readonly #patterns: { database: RegExp; table: RegExp | undefined }[];
 
@@ -21,7 +23,10 @@ export class Exclusions {
     });
   }
 
-  /** Without a table: the database's own entries and listings. */
+  /**
+   * Whether the table is excluded. Without a table, it asks about the database's own entry and
+   * listings.
+   */
   covers(database: string, table: string | undefined): boolean {
     for (const pattern of this.#patterns) {
       if (!pattern.database.test(database)) continue;

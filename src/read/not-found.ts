@@ -8,7 +8,11 @@ import { firstAt } from '../wire/result.js';
 import { encodeText, encodeTextList } from '../wire/splice.js';
 import { textOf } from '../wire/struct.js';
 
-/* What "not found" shows to be out of date. The "not found" entries themselves stay. */
+/*
+ * When the metastore answers "not found", cached entries that still show the object are out of date.
+ * These functions give the scopes to drop for a missing database, table or partition. The entry that
+ * says "not found" is itself kept.
+ */
 
 const whole = (...paths: Path[]): Scope[] => paths.map((path) => ({ path }));
 const found = (path: Path): Scope => ({ path, where: () => true });
@@ -38,7 +42,10 @@ export function tableGone(name: TableName): Scope[] {
   ];
 }
 
-/** A search reads all of a listing. A client that took its names from a stale one shows that with the first few. */
+/**
+ * Listings are searched for only this many missing partitions, because each search reads a whole
+ * listing. If the client took its names from a stale listing, the first few reveal that.
+ */
 const MAX_SEARCHED_PARTITIONS = 4;
 /** Where a listing of names has its first one, in the plain and in the `_req` form. */
 const FIRST_NAME = ['0[]', '0.1[]'];
@@ -61,7 +68,10 @@ export function partitionsGone(name: TableName, ids: readonly string[]): Scope[]
   ];
 }
 
-/** Undefined if it is not a listing of names. Any other listing has each partition's list of values. */
+/**
+ * The partition columns in a listing of names. Returns undefined for any other listing, which holds
+ * each partition's list of values instead.
+ */
 function columnsInNames(listing: Buffer): readonly string[] | undefined {
   const first = FIRST_NAME.map((path) => firstAt(listing, path)).find(
     (value) => value?.type === Type.STRING,

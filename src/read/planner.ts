@@ -124,7 +124,7 @@ function planBatch(
   const partitions =
     shape.partitions === undefined ? undefined : partitionList(subject, shape.partitions);
   if (!table || (shape.partitions !== undefined && !partitions)) return undefined;
-  // Ids leave out the columns, so the variant must have them.
+  // A partition's id holds only its values, so the column names must go into the variant.
   const layout = partitions ? JSON.stringify(partitions.columns) : '';
   if (shape.columns === undefined) {
     if (!partitions) return undefined;
@@ -177,7 +177,10 @@ function partitionList(subject: Struct, id: number): PartitionList | undefined {
   return list && canonical && { ...list, ...canonical };
 }
 
-/** Every item of a batch carries its variant, and V8 hashes a very long string by its length alone. */
+/**
+ * Replaces a long variant with its hash. Every item of a batch carries the variant, and V8 hashes a
+ * very long string by its length alone, so such keys would collide.
+ */
 function shortened(variant: string): string {
   if (variant.length <= MAX_VARIANT_LENGTH) return variant;
   return `#${createHash('sha256').update(variant).digest('base64')}`;

@@ -38,7 +38,10 @@ const ADMIT_ONE_IN = 64;
  * most newcomers are therefore prepared and not kept, and those that are kept go on being of use.
  */
 export class PreparedReads {
-  /** By a hash, so that a hit makes no string. Of two reads with one hash, the later is kept. */
+  /**
+   * The key is a numeric hash, so that a hit builds no string. Of two reads that collide, the later
+   * stays.
+   */
   readonly #kept = new Map<number, PreparedRead>();
   #newcomers = 0;
 
@@ -59,7 +62,7 @@ export class PreparedReads {
     return prepared;
   }
 
-  /** For when the settings have changed. */
+  /** Call it when the settings have changed. */
   clear(): void {
     this.#kept.clear();
   }

@@ -41,7 +41,10 @@ export interface ReadPathParts {
 /** What V8 spends on each key of a batch while its read waits. A call's own bytes are counted elsewhere. */
 const BYTES_PER_KEY = 700;
 const UNCOUNTED_KEYS = 16;
-/** Stands for a reply that was given up. It is private, so each reader asks again for all of its keys. */
+/**
+ * Stands for a reply that was dropped for its size. It is private, so each reader then asks the
+ * metastore again for all of its keys.
+ */
 const GIVEN_UP: Loaded<Reply> = {
   answer: { type: MessageType.REPLY, body: Buffer.alloc(0) },
   private: true,
@@ -183,7 +186,10 @@ export class ReadPath {
     return this.#relay(read, session, reason);
   }
 
-  /** It does not keep the read's plan, which can be many times the size of the call. */
+  /**
+   * This is apart from `#bypass` so that the plan, which can be many times the size of the call, is
+   * not kept in memory while the call waits.
+   */
   async #relay(read: ReadCall, session: Session, reason: BypassReason): Promise<Response> {
     const response = await session.relay(callOf(read), 'read', 'bypass');
     if (!response.reply) return response;

@@ -24,7 +24,10 @@ export class ReadPolicy implements PlanOptions {
   readonly cacheMissingStatistics: boolean;
   readonly prepared = new PreparedReads();
   exclusions = new Exclusions([]);
-  /** A stale "not found" makes Iceberg's `registerTable` delete a live table's metadata file. */
+  /**
+   * Whether "not found" for a table is served only after a check of the event log. A stale one makes
+   * Iceberg's `registerTable` delete a live table's metadata file.
+   */
   checksMissingTables = true;
 
   constructor(settings: Settings) {

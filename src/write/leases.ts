@@ -45,7 +45,7 @@ export class Leases implements SharedLeases {
     this.#clock = clock;
   }
 
-  /** Of all replicas, oldest first. */
+  /** Lists the leases of all replicas, oldest first. */
   all(): Lease[] {
     return [...this.#held.values()].map(({ lease }) => lease);
   }
@@ -64,7 +64,7 @@ export class Leases implements SharedLeases {
     return lease;
   }
 
-  /** Empties its scope again, and lets it last for that long from now. */
+  /** Empties the lease's scope again, sets its kind, and makes it expire `ms` from now. */
   async extend(lease: Lease, kind: LeaseKind, ms: number, lock?: LockIds): Promise<void> {
     // An operator may have ended it while its call was under way.
     const held = this.#held.get(lease.id) ?? this.#hold(lease.id, lease.changes, 'write');

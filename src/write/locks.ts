@@ -83,7 +83,10 @@ export class Locks {
     }
   }
 
-  /** Iceberg looks for its lock this way if the reply to `lock` was lost, and then goes ahead. */
+  /**
+   * Starts leases for held locks that have none. If the reply to `lock` was lost, Iceberg looks for
+   * its lock with `show_locks`, and then goes ahead.
+   */
   async #afterShow(reply: Reply): Promise<void> {
     const known = new Set(this.#leases.all().map(({ lock }) => lock?.id));
     const unknown = acquiredLocks(reply).filter(({ id }) => !known.has(id));
@@ -97,7 +100,11 @@ export class Locks {
     );
   }
 
-  /** The lock was asked for elsewhere, or its lease has run out, and `check_lock` gives only an id. */
+  /**
+   * Starts a lease for a granted lock that has none, because it was requested past the proxy or its
+   * lease has run out. `check_lock` gives only an id, so `show_locks` is asked for the tables. If that
+   * does not find the lock, everything is flushed.
+   */
   async #lookUp(id: number, session: Session): Promise<void> {
     const call = encodeCall((client) => client.show_locks(new types.AllLocks()));
     const reply = await session.send(call, 'read').catch(() => undefined);

@@ -33,9 +33,13 @@ interface Mention extends Named {
 
 /** A write that names more objects than this drops everything. */
 const MAX_MENTIONS = 1000;
-/** For these effects, a database without a table is a whole name. */
+/** For these effects, a call that names a database and no table has left nothing out. */
 const NEED_NO_TABLE: readonly Effect[] = ['functions', 'database', 'alterDatabase', 'commit'];
 
+/**
+ * Works out from a write's arguments what it can make out of date. The method's rule says where the
+ * call names its objects, and the rule's `effect` says how much of each can change.
+ */
 export async function changesOfWrite(
   rule: WriteRule,
   args: Struct,
@@ -52,7 +56,7 @@ export async function changesOfWrite(
         ? { named: [], guessed: [{ kind: effect }] }
         : certain([{ kind: effect }]);
     case 'materializedViews':
-      // They are never cached.
+      // Materialized views are never cached, so there is nothing to drop.
       return certain([]);
     case 'lock': {
       const tables = (await lockRequest(args)).tables?.filter((each) => !each.sharedRead);

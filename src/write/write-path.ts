@@ -81,7 +81,7 @@ export class WritePath {
   async relayLockCall(call: Call, rule: LockRule, session: Session): Promise<Response> {
     const kind = rule.action === 'show' ? 'read' : 'once';
     const priority = kind === 'read' ? 'read' : 'lock';
-    // The reply is looked into, so it is kept whole.
+    // The proxy parses this reply, so it must not be streamed.
     const response = await session.relay(call, kind, 'pass', { priority, largeReply: undefined });
     const { reply } = response;
     if (reply && isSuccess(reply))
@@ -139,8 +139,10 @@ export class WritePath {
   }
 
   /**
-   * A method that the table lacks may change anything. But most are strays, such as HiveServer2's
-   * `OpenSession`, which the metastore rejects too. So the first call takes its lease afterwards.
+   * Relays a method that is not in the method table, and so may change anything. Most such calls are
+   * strays, such as HiveServer2's `OpenSession`, which the metastore rejects too. So the cache is
+   * flushed only after the call, unless it was rejected. Once the metastore has accepted a method,
+   * later calls of it take a lease on everything first.
    */
   async #writeUnknown(call: Message, session: Session): Promise<Response> {
     const { leases, quarantineMs, warnings } = this.#parts;

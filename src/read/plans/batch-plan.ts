@@ -46,7 +46,7 @@ export abstract class BatchPlan implements ReadPlan {
     cursor: Cursor,
   ): Promise<Interpreted | undefined>;
 
-  /** The container, in parts. */
+  /** Builds the container from stored values, as parts that are still to be concatenated. */
   protected abstract join(values: readonly Packed[]): Packed[];
 
   argumentsFor(wanted: readonly number[]): Buffer {
@@ -115,7 +115,10 @@ export function bytesOf({ bytes, start, end }: Struct): Buffer {
   return bytes.subarray(start, end);
 }
 
-/** A list of the values that are not empty; nothing stands for an item that does not exist. */
+/**
+ * Builds a Thrift list of the values. An empty value marks an item that does not exist, and is left
+ * out.
+ */
 export function structList(values: readonly Packed[]): Packed[] {
   const present = values.filter((value) => unpackedSize(value) > 0);
   return [plain(containerHead([Type.STRUCT], present.length)), ...present];

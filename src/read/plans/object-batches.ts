@@ -107,7 +107,10 @@ export class PartitionBatch extends ObjectBatch {
     return this.list.ids[index];
   }
 
-  /** Not `partitionId`: a partition `a ` that answers for `a` is no certain match. */
+  /**
+   * This avoids `partitionId`, which drops trailing spaces. If the server answers a request for `a`
+   * with the partition `a `, that must not count as a match.
+   */
   protected idOf(partition: Struct): string {
     return valuesOf(partition).map(escapeValue).join('/');
   }

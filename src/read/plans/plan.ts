@@ -30,7 +30,7 @@ export interface ReadPlan {
   partsOf(values: readonly Packed[]): readonly Packed[];
 }
 
-/** How a reply's table is kept. `bytes` are what would be stored. */
+/** Decides whether a table from a reply may be stored. `bytes` are what would be stored. */
 export function tableItem(table: Struct, bytes: Buffer): LoadedItem {
   // An Iceberg commit is checked against this object, so a stale copy would lose a commit.
   if (isIceberg(table)) return uncached(bytes, 'iceberg');

@@ -16,7 +16,7 @@ import type { Version } from './version.js';
  * client's statistics in place of what the client sent.
  */
 
-/** Parameters that no reader of files goes by. */
+/** Parameters that have no effect on how a table's files are read. */
 const UNREAD_PARAMETERS = ['comment', 'spark.sql.create.version'];
 
 /** Whether the difference leaves the meaning and the fate of existing files as they were. */

@@ -11,7 +11,7 @@ import { eachStructAt, firstStructAt, isSuccess, resultField } from '../../wire/
 import type { Struct } from '../../wire/struct.js';
 import type { Owner } from './owners.js';
 
-/** Without it, Hive 3 and later refuse to show an insert-only table. */
+/** A client capability. Without it, Hive 3 and later refuse to show an insert-only table. */
 const INSERT_ONLY_TABLES = 2;
 /** The size of batch that Hive's own client uses. */
 const PARTITIONS_PER_CALL = 300;

@@ -8,7 +8,9 @@ export interface Difference {
   /** A field's label, and then keys and labels below it. */
   readonly path: readonly string[];
   readonly kind: 'added' | 'removed' | 'changed' | 'reordered';
-  /** The third version, the one that a client sends, has the older one's value here. */
+  /**
+   * Whether the version that the client sends has the older value here, and so would undo the change.
+   */
   readonly putBack: boolean;
 }
 

@@ -49,10 +49,13 @@ export type Verdict =
 const SEND: Verdict = { kind: 'send' };
 const NAMED_DIFFERENCES = 5;
 const COMPARE_STRIDE_BYTES = 128 << 10;
-/** Comparing an object takes many times its size, so a client must not be free to choose that. */
+/**
+ * How much larger than the current version a sent object may be. Comparing takes many times the
+ * object's size in memory, so a client must not be free to choose that size.
+ */
 const MAX_GROWTH = { factor: 4, bytes: 256 << 10 };
 
-/** What one write's check reads with, and what it has cleared so far. */
+/** The state of one write's check: its reader of current versions, and the copies cleared so far. */
 interface Inquiry {
   readonly reader: CurrentObjects;
   readonly cleared: ClearedCopy[];
@@ -132,7 +135,9 @@ export class Guard {
     return { kind: 'carry over', object, body: splice(args.bytes, replacements) };
   }
 
-  /** Clears the suspects that are still current, and yields the objects that have others. */
+  /**
+   * Clears the suspect copies that equal the current version. Yields the objects that have stale ones.
+   */
   async *#staleOf(
     [owner, suspects]: SuspectBatch,
     { reader, cleared }: Inquiry,

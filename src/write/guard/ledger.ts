@@ -28,9 +28,9 @@ export interface Suspect {
 
 interface Copy extends RetiredCopy {
   awaitsCheck: boolean;
-  /** Another copy of the same item. */
+  /** The next copy of the same item, in a linked list. */
   next: Copy | undefined;
-  /** 0 once it has left the ledger. */
+  /** Its bytes as the ledger counts them; 0 once it has been discarded. */
   size: number;
   /** For a listing: where each object that is still suspect starts, by id. */
   starts: Promise<Map<string, number>> | undefined;
@@ -110,7 +110,10 @@ export class Ledger implements SuspectKeeper {
     });
   }
 
-  /** A check of an exact log began in the epoch, and found these changes since the check before. */
+  /**
+   * Clears the copies that a check of an exact log shows to have been current. The check began in
+   * `epoch`, and `changed` is what has changed since the check before it.
+   */
   noteCheck(epoch: number, changed: readonly Scope[]): void {
     if (this.#awaitingCheck.size === 0) return;
     const scopes = new ScopeSet();
@@ -146,7 +149,7 @@ export class Ledger implements SuspectKeeper {
     });
   }
 
-  /** All that have suspects. */
+  /** Lists every owner that has suspect copies. */
   owners(): Owner[] {
     const owners = [...this.#pages.values()].map(({ path }) => ownerAt(path));
     return [...new Map(owners.map((owner) => [JSON.stringify(owner), owner])).values()];
@@ -159,7 +162,7 @@ export class Ledger implements SuspectKeeper {
     return found;
   }
 
-  /** By the id of their object. Each is unpacked, so ask for a few thousand at a time. */
+  /** Returns the suspect copies by object id. Each is unpacked, so ask for a few thousand at a time. */
   async suspectsOf(owner: Owner, ids: ReadonlySet<string>): Promise<Map<string, Suspect[]>> {
     const found = new Map<string, Suspect[]>();
     await this.#search(owner, ids, (id, copy, listed) => {
@@ -216,7 +219,10 @@ export class Ledger implements SuspectKeeper {
     }
   }
 
-  /** Kept with the listing, because a job may alter its partitions one by one. */
+  /**
+   * Finds where each object of a listing starts. The result is kept with the copy, because a job may
+   * alter the listed partitions one by one.
+   */
   async #index(
     copy: Copy,
     kind: ObjectKind,
@@ -240,7 +246,7 @@ export class Ledger implements SuspectKeeper {
     return this.#latest.key;
   }
 
-  /** Takes it out of the count at once. It is unlinked at the next tidying. */
+  /** Frees the copy's bytes at once. It stays in its linked list until `#removeWhere` next passes it. */
   #discard(copy: Copy): void {
     if (copy.size === 0) return;
     this.bytes -= copy.size;
@@ -295,7 +301,10 @@ export class Ledger implements SuspectKeeper {
   }
 }
 
-/** A whole reply is labelled with its method, and an item of a batch is just the object. */
+/**
+ * Where a copy's objects are. A whole reply is labelled with its method, whose rule gives the path. An
+ * item of a batch has no label, and is itself the object.
+ */
 function objectsAt(label: string): FieldPath {
   const rule = METHODS.get(label);
   return (rule?.kind === 'read' && rule.shows?.at) || '';

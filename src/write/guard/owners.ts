@@ -4,7 +4,10 @@ import { databasePath, tableAt, tablePath } from '../../changes/scopes.js';
 import type { DatabaseName, TableName } from '../../hive/names.js';
 import { functionId } from '../../hive/objects.js';
 
-/** A database, a table, the partitions of a table, or the functions of a database. */
+/**
+ * The unit by which suspect copies are looked up: a database, a table, the partitions of a table, or
+ * the functions of a database.
+ */
 export type Owner =
   | (DatabaseName & { readonly kind: 'database' | 'function' })
   | (TableName & { readonly kind: 'table' | 'partition' });
@@ -52,7 +55,7 @@ export function ownersUnder(change: Change, known: () => Owner[]): Owner[] {
   ];
 }
 
-/** The listing of all functions also holds those of other databases. */
+/** Whether the object is the owner's. The listing of all functions also holds other databases' ones. */
 export function belongsTo(owner: Owner, id: string): boolean {
   return (
     owner.kind !== 'function' || !owner.database || id.startsWith(functionId(owner.database, ''))

@@ -29,7 +29,9 @@ export type ClearedCopy = z.infer<typeof CLEARED_LINE>;
 
 interface OpenAsk {
   readonly awaited: Set<string>;
-  /** What was cleared since the ask. An answer may have left its replica just before that. */
+  /**
+   * Digests of the copies cleared since the ask. An answer that was already on its way may hold them.
+   */
   readonly cleared: Set<string>;
   readonly finish: (answered: true) => void;
 }
@@ -93,7 +95,10 @@ export class Peers implements GuardNotes {
     if (copies.length > 0) await this.#send({ kind: 'cleared' }, copies);
   }
 
-  /** Call it with the cache emptied. Partitions go last, because there may be more than fit. */
+  /**
+   * Sends all suspect copies to the other replicas, before this one stops. Empty the cache first, so
+   * that they are all in the ledger. Partitions go last, because there may be more than fit.
+   */
   async handOver(): Promise<void> {
     const { cache, ledger } = this.#parts;
     await cache.swept();
@@ -121,7 +126,7 @@ export class Peers implements GuardNotes {
     if (ask) this.#noteAnswered(replica, ask);
   }
 
-  /** Its handover has come before this. */
+  /** Stops waiting for a replica that has left. Its copies have already arrived, in its handover. */
   onGoodbye(replica: string): void {
     for (const ask of this.#asks.values()) this.#noteAnswered(replica, ask);
   }
@@ -168,7 +173,7 @@ export class Peers implements GuardNotes {
     for await (const { owner, id, digest } of this.#read(parcel, CLEARED_LINE)) {
       for (const { cleared } of this.#asks.values()) cleared.add(digest);
       for (const suspect of (await ledger.suspectsOf(owner, new Set([id]))).get(id) ?? []) {
-        // The read shows nothing about a copy that was served after it.
+        // The other replica's read proves nothing about a copy that was served after it.
         if (suspect.until <= sentAt + SUSPECT_MS && digestOf(bytesOf(suspect)) === digest)
           suspect.clear();
       }

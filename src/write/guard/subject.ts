@@ -15,13 +15,19 @@ export interface Subject {
   readonly owner: Owner;
   /** Undefined if the call does not give the ids with certainty, or gives very many. */
   readonly ids: ReadonlySet<string> | undefined;
-  /** Those of the ids that the write acts on, each with where the call has its objects. A drop has none. */
+  /**
+   * Picks the ids that the write acts on. Each maps to the offsets in the call of the objects sent for
+   * it, of which a drop has none.
+   */
   among(ids: ReadonlySet<string>): Promise<Map<string, number[]>>;
 }
 
 const NO_OBJECTS: number[] = [];
 const MAX_LISTED_IDS = 20_000;
-/** Of an object that a call sends again and again, the last few are judged. The last is the one that stays. */
+/**
+ * If a call sends one object many times, only this many of the last are judged. The very last is the
+ * one that the metastore keeps.
+ */
 const MAX_REPEATS = 8;
 
 /** Undefined if the call leaves out a name. The metastore will then reject it. */

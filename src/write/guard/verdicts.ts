@@ -35,7 +35,10 @@ export interface Objection {
   readonly until: number;
 }
 
-/** Undefined if the object may be sent as it is, and a buffer if that must be sent in its place. */
+/**
+ * Judges one object of an alter. Returns undefined if it may be sent as it is, a buffer to send in its
+ * place if its statistics can be carried over, or else the objection that refuses the write.
+ */
 export function judgeAlter(
   contested: Contested,
   sent: Struct,

@@ -173,7 +173,7 @@ function addFields(
   }
 }
 
-/** Clients send back what they read, but not always in the same spelling. */
+/** Normalises a value, because clients send back what they read, but not always in the same spelling. */
 function respell(label: string, part: Part): Part {
   if (typeof part !== 'string') return part;
   if (label === 'name' || label === 'type') return part.toLowerCase();
