@@ -10,7 +10,10 @@ export interface Caller {
 
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
 
-/** Why the caller may not use a guarded route, if it may not. */
+/**
+ * Returns why the caller may not use a guarded route, or undefined if it may. With `admin.token` set,
+ * the caller must send it. Without one, only local callers are let in.
+ */
 export function refusalOf(
   { ip, headers }: Caller,
   token: string | undefined,
@@ -27,7 +30,8 @@ export function refusalOf(
   const refuse = (who: string): HttpError =>
     new HttpError(403, `without admin.token, this route does not answer ${who}`);
   if (!isLoopback(ip)) return refuse('callers from other hosts');
-  // A web page can make a browser call loopback, under its own origin or its own host name.
+  // A hostile web page can make a local browser call loopback. Such a request carries the page's own
+  // origin or host name, so both are checked.
   const { host = '', origin } = headers;
   const name = host
     .replace(/:\d+$/, '')

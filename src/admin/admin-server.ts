@@ -79,7 +79,7 @@ export async function createAdminServer(
 function takeRequestsAsSent(admin: FastifyInstance): void {
   admin.setValidatorCompiler(() => () => true);
   admin.setSerializerCompiler(() => (data) => JSON.stringify(data));
-  // `curl -d` calls its JSON a form.
+  // `curl -d` labels its body as a form, so every body is taken as text, whatever its content type.
   admin.removeAllContentTypeParsers();
   admin.addContentTypeParser('*', { parseAs: 'string' }, (_, body, done) => done(null, body));
 }

@@ -19,7 +19,8 @@ export function addFlushRoute(
     async handle(scope, request) {
       const change = changeToFlush(scope, policy.defaultCatalog, invalidator.columnsOf);
       const { named, listings } = await invalidator.apply([change], 'flush');
-      // Listings go whatever the name is, so counting them alone would hide a mistyped one.
+      // Listings are dropped even for a mistyped name. If only they were, the answer is 0, with a
+      // warning.
       const flushed = named > 0 ? named + listings : 0;
       const announced = (await replicas?.announceFlush([change])) ?? true;
       log.info(

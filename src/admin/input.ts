@@ -4,7 +4,10 @@ import { normalize } from '../hive/names.js';
 import { causeOf, quoted } from '../runtime/errors.js';
 import { badRequest } from './http-error.js';
 
-/* What callers send. A mistake is a 400 that names the field and the cause. */
+/*
+ * Validates what callers send to the admin routes. A mistake is a 400 that names the field and the
+ * cause.
+ */
 
 export function kindOf(value: unknown): string {
   if (value === null) return 'null';
@@ -22,7 +25,7 @@ export function expecting(demand: string): { error: (issue: { input: unknown }) 
 /** The name of a catalog, schema or table, normalised as the metastore does it. */
 export const NAME = z.string(expecting('must be a string')).overwrite(normalize).min(1, 'is empty');
 
-/** In a query string, where every value is text. */
+/** A schema for a count in a query string, where every value arrives as text. */
 export function countUpTo(most: number): z.ZodType<number> {
   const error = `must be a whole number from 1 to ${most}`;
   const fromDigits = (text: unknown): unknown =>
@@ -66,7 +69,7 @@ export function parseJsonBody(body: unknown, hintIfEmpty: string): unknown {
   return value;
 }
 
-/** Of the outermost object of valid JSON. */
+/** Counts the fields of the outermost object, repeated ones included. `json` must be valid. */
 function countFields(json: string): number {
   let [depth, fields] = [0, 0];
   for (const [token] of json.matchAll(/"(?:[^"\\]|\\.)*"|[{}:]/g)) {

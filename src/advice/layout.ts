@@ -2,6 +2,11 @@ import type { Finding, Layout } from './advice.js';
 import type { Footprint, TableFacts, TableUsage } from './table-usage.js';
 import { formatBytes } from './text.js';
 
+/*
+ * Finds table layouts that slow queries, such as small files or skewed partitions. Each rule looks at
+ * what was read of one table, and returns a finding with its remedy, or false.
+ */
+
 /** Trino adds a writer for every 32 MB, so a smaller file is one that a writer never filled. */
 const SMALL_BYTES = 32 << 20;
 const MANY_FILES = 8;
@@ -22,7 +27,7 @@ interface Subject {
   readonly facts: TableFacts;
   readonly print: Footprint;
   readonly widestWrite: number;
-  /** Quoted: the Trino catalog, and the schema and table. */
+  /** `catalog` is the Trino catalog and `table` is `schema.table`, both quoted for SQL. */
   readonly catalog: string;
   readonly table: string;
 }
@@ -46,7 +51,7 @@ function optimize({ catalog, table }: Subject): string[] {
 const OPTIMIZE_NOTE =
   'Optimize is not atomic on a Hive table, so run it while nothing else uses the table.';
 
-/** Sorting by time in place of partitioning by it gains nothing. */
+/** The partition keys worth sorting by instead. Dates and times are left out, as that gains nothing. */
 function clusteringKeys({ keys }: TableFacts): string {
   const others = keys.filter(
     ({ name, type }) => !/^(date|timestamp)/.test(type) && !TIME_NAME.test(name),

@@ -6,7 +6,7 @@ export interface Size {
 }
 
 export interface TableFacts {
-  /** `other` keeps its own list of files: Delta Lake, Hudi, Hive ACID. */
+  /** `other` is a format that keeps its own list of files: Delta Lake, Hudi or Hive ACID. */
   readonly format: 'hive' | 'iceberg' | 'view' | 'other';
   readonly scheme: string | undefined;
   readonly size: Size | undefined;
@@ -40,12 +40,12 @@ function hashOf(id: string): number {
 export class TableUsage {
   readonly name: TableName;
   facts: TableFacts | undefined;
-  /** Of the reply that the facts came from. */
+  /** The checksum of the reply that `facts` came from, so that an equal reply need not be parsed. */
   factsChecksum: number | undefined;
-  /** The workload has dropped it, and counts this table anew. */
+  /** Set once `Workload` has evicted this record. Later reads of the table count in a new one. */
   dropped = false;
   readsInStep = 0;
-  /** For each earlier step of the window, in a ring. */
+  /** The reads in each earlier step of the window, as a ring buffer. */
   readonly #reads = new Array<number>(WINDOW_STEPS).fill(0);
   /** Minutes with a change, so that the many calls of one statement count once. */
   readonly #changes = new Array<number>(WINDOW_STEPS).fill(0);
@@ -111,7 +111,7 @@ export class TableUsage {
     }
   }
 
-  /** The table was dropped, renamed or made anew. */
+  /** Call it when the table has been dropped, renamed or created anew. */
   forgetContents(): void {
     this.facts = this.factsChecksum = undefined;
     this.#partitions.clear();

@@ -139,7 +139,7 @@ export function passagesOf(advice: Advice): Passage[] {
   );
 }
 
-/** For a terminal, which must not take a client's names for control codes. */
+/** Formats the report for a terminal. Names come from clients, so control characters are replaced. */
 export function formatAdvice(advice: Advice): string {
   const safe = (line: string): string => line.replace(/\p{Cc}/gu, '\ufffd');
   const wrapped = (sentence: string): string[] => sentence.match(/\S.{0,94}(?=\s|$)|\S+/g) ?? [];

@@ -16,14 +16,15 @@ import type { Struct } from '../wire/struct.js';
 import type { Size, TableFacts } from './table-usage.js';
 import type { Workload } from './workload.js';
 
-/** Replies wait their turn to be read, and each is held in memory meanwhile. */
+/** The bound on replies that are held in memory while they wait to be parsed. More go uncounted. */
 const MAX_WAITING_BYTES = 32 << 20;
 const MAX_OPENED_BYTES = 1 << 20;
 const OBJECT_STRIDE = 200;
 
 /**
- * Tells the workload what is read. A hit only counts: sizes are taken from the metastore's
- * replies, after they have been passed on. Whatever is read again is loaded again within a TTL.
+ * Feeds `Workload` from the calls that pass through. A hit only adds to a counter. Sizes are taken
+ * from the metastore's replies, after they have been passed on. That is enough, because whatever is
+ * still being read is loaded again within a TTL.
  */
 export class WorkloadObserver {
   readonly #workload: Workload;
@@ -67,7 +68,7 @@ export class WorkloadObserver {
       ?.noteAdded(list ? countOf(args.bytes, list) : 1, query?.slice(0, 64));
   }
 
-  /** Only a table comes with a checksum. */
+  /** Records the objects of a reply. With a `checksum` they are tables, and without one partitions. */
   async #study(
     name: TableName,
     checksum: number | undefined,
@@ -90,7 +91,7 @@ function isTable(named: Named | undefined): named is TableName {
   return named?.database !== undefined && named.table !== undefined;
 }
 
-/** Writers leave these out, or set them to -1, when they do not know. */
+/** Reads the file and byte counts. Writers that do not know them leave them out, or set them to -1. */
 function sizeIn(parameters: Map<string, string>): Size | undefined {
   const [files, bytes] = ['numFiles', 'totalSize'].map((key) => parameters.get(key) ?? '');
   const known = /^\d{1,18}$/.test(files) && /^\d{1,18}$/.test(bytes);

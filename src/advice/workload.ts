@@ -12,16 +12,20 @@ const MAX_NAME_LENGTH = 600;
 /** How often a read marks its table as recently used. */
 const READS_PER_TOUCH = 32;
 
-/** Bounded counts of what was read in a window that moves on. */
+/**
+ * Counts which tables, partitions and users were active in a sliding window, for the workload report.
+ * Memory is bounded by `WORKLOAD_LIMITS`: the least recently read tables are forgotten, and the
+ * partitions of the largest tables are sampled.
+ */
 export class Workload {
-  /** Whether anything feeds it. */
+  /** False unless a `WorkloadObserver` feeds it, which `advice.enabled` decides. */
   enabled = false;
   readonly close: Cancel;
   readonly #clock: Clock;
   readonly #windowMs: number;
   readonly #startedAt: number;
   readonly #tables: LRUCache<string, TableUsage>;
-  /** Each with the step in which it was last seen. */
+  /** Users and URI schemes, each with the step of the window in which it was last seen. */
   readonly #users = new Map<string | undefined, number>();
   readonly #schemes = new Map<string, number>();
   #keptPartitions = 0;
@@ -43,7 +47,7 @@ export class Workload {
     this.close = every(clock, windowMs / WINDOW_STEPS, () => this.#advance());
   }
 
-  /** Shorter than the setting while the process is young. */
+  /** The period covered, which is shorter than `advice.window` until the process has run that long. */
   get windowSeconds(): number {
     return Math.round(Math.min(this.#windowMs, this.#clock.now() - this.#startedAt) / 1000);
   }
@@ -156,7 +160,10 @@ export class Workload {
     this.#keptPartitions += usage.keptPartitions - before;
   }
 
-  /** Frees a quarter of the room at once, so that this is seldom needed. */
+  /**
+   * Halves the samples of the largest tables until a quarter of the room is free, so that it runs
+   * seldom.
+   */
   #thinLargest(): void {
     const tables = [...this.#tables.values()];
     while (this.#keptPartitions > WORKLOAD_LIMITS.partitions * 0.75) {

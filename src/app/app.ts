@@ -19,7 +19,10 @@ export interface App {
   reload(settings: Settings): { applied: SettingKey[]; needRestart: SettingKey[] };
   /** Resolves with whether every call in flight finished before the deadline. */
   drain(): Promise<boolean>;
-  /** After a `drain`, it also takes leave of the other replicas. */
+  /**
+   * Stops everything. After a `drain`, it also hands its suspect copies over and tells the other
+   * replicas.
+   */
   close(): Promise<void>;
 }
 

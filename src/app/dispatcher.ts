@@ -96,7 +96,8 @@ export class Dispatcher {
       log.debug({ method, outcome, reason, ms, user: identity.user, client: client.peer }, 'Call');
     }
     if (response.close || !session.dedicated?.closed) return response;
-    // Another connection would not have the client's settings.
+    // The client's `setMetaConf` settings were lost with its metastore connection, so it is closed
+    // too.
     const cause = 'its own metastore connection closed';
     return { ...response, close: { reason: 'session_lost', cause } };
   }

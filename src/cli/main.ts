@@ -67,7 +67,7 @@ withClientOptions(
     .option('--json', 'print JSON'),
 ).action(leases);
 
-// As in `hms-cache stats --watch | head`.
+// A closed pipe, as in `hms-cache stats --watch | head`, ends a command quietly. `serve` goes on.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
   if (program.args[0] !== 'serve') process.exit(0);

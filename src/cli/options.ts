@@ -16,7 +16,7 @@ export function collect(value: string, earlier: readonly string[] = []): string[
   return [...earlier, value];
 }
 
-/** The options of the commands that only call a running proxy are a subset. */
+/** Adds the options that give settings. Commands that only call a running proxy do not need `all`. */
 export function withSettingOptions(command: Command, { all }: { all: boolean }): Command {
   command.option('--config <file>', 'a .properties file of settings');
   if (all) {

@@ -78,7 +78,9 @@ export async function serve(options: SettingOptions): Promise<void> {
   log.info(fields, 'hms-cache is ready');
 }
 
-/** Partitions are packed into strings, which live on V8's heap. */
+/**
+ * Warns if V8's heap is too small for the cache. Partitions are packed into strings, which live there.
+ */
 function heapWarning(settings: Settings): string[] {
   const neededMb = Math.ceil((settings['cache.max-memory'] * 1.5) / 2 ** 20) + 100;
   if (getHeapStatistics().heap_size_limit / 2 ** 20 >= neededMb) return [];

@@ -32,7 +32,10 @@ async function reaches(target: Address, listener: Address): Promise<boolean> {
   });
 }
 
-/** The proxy would call itself until it ran out of connections. */
+/**
+ * Throws if a metastore URI leads to this proxy, which would call itself until it ran out of
+ * connections.
+ */
 export async function refuseOwnAddress(settings: Settings): Promise<void> {
   for (const target of settings['hive.metastore.uri']) {
     for (const key of ['thrift.listen', 'admin.listen'] as const) {

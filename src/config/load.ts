@@ -19,7 +19,7 @@ export interface LoadedSettings {
 }
 
 const KEYS = [...SETTINGS.keys()];
-/** A Trino key this near to one of ours is taken for a slip. */
+/** An unknown key or variable within this edit distance of a known one is taken for a typo. */
 const SLIP_DISTANCE = 3;
 
 /** Flags beat the environment, which beats the file. Throws a `UsageError` for any mistake. */
@@ -112,7 +112,7 @@ function valueOf(
   throw new UsageError(`${origin}: ${key} ${shown}; expected ${setting.type.expected}${comment}`);
 }
 
-/** Valid settings that will not do what they seem to, or do more. */
+/** Returns warnings about valid settings that have no effect, or a surprising one. */
 function idleSettings(settings: Settings): string[] {
   const ttl = settings['hive.metastore-cache-ttl'];
   const refresh = settings['hive.metastore-refresh-interval'] ?? 0;

@@ -22,7 +22,7 @@ function decode(bytes: Buffer): string {
 export function parseProperties(bytes: Buffer, file: string): Assignment[] {
   const text = decode(bytes)
     .replace(/\r\n?/g, '\n')
-    // What pasting from a web page, or joining files, leaves behind.
+    // Pasting from a web page, or joining files, leaves no-break and zero-width characters behind.
     .replace(/[\u00a0\u202f]/g, ' ')
     .replace(/[\u200b\ufeff]/g, '');
   if (text.includes('\0')) throw new UsageError(`${file} is not a text file: save it as UTF-8`);

@@ -3,7 +3,10 @@
 const SECURITY_KEY =
   /^hive\.metastore\.(service\.principal|client\.(principal|keytab|credential-cache\.location)|kerberos\..*)$/;
 
-/** Ignoring these would start a proxy that cannot do what the file asks for. */
+/**
+ * Returns why a key asks for something unsupported, if it does. Ignoring such a key would start a
+ * proxy that cannot do what the file asks for.
+ */
 export function unsupportedBecause(key: string, value: string): string | undefined {
   const text = value.toLowerCase();
   const wantsSasl =
@@ -28,7 +31,10 @@ const TRINO_METASTORE_KEY = new RegExp(
 const TRINO_KEY =
   /^(connector\.name$|(hive|iceberg|delta|hudi|fs|s3|azure|gcs|parquet|orc|local|alluxio)\.)/;
 
-/** Any other key under `hive.metastore` is more likely a slip in one of ours. */
+/**
+ * Whether the key is one of Trino's. Under `hive.metastore` only known keys count, because any other
+ * is more likely a typo in one of ours.
+ */
 export function isTrinoKey(key: string): boolean {
   return key.startsWith('hive.metastore') ? TRINO_METASTORE_KEY.test(key) : TRINO_KEY.test(key);
 }

@@ -61,7 +61,10 @@ function lockedTable(
   ];
 }
 
-/** From the arguments of `lock`. `tables` is undefined if there are too many to list. Transaction 0 is none. */
+/**
+ * Reads the arguments of `lock`. `tables` is undefined if there are too many to list. Hive sends
+ * transaction 0 for a lock outside any transaction.
+ */
 export async function lockRequest(
   args: Struct,
 ): Promise<{ tables: LockedTable[] | undefined; transaction: number | undefined }> {
@@ -80,7 +83,10 @@ export async function lockRequest(
   };
 }
 
-/** From the reply to `lock` or `check_lock`. Undefined if the lock is neither held nor awaited. */
+/**
+ * Reads the reply to `lock` or `check_lock`. Returns undefined if the lock is neither held nor
+ * awaited.
+ */
 export function lockResponse({ body }: Reply): { id: number; state: LockState } | undefined {
   const response = firstStructAt(body, '0');
   const [id, state] = [response?.int64(RESPONSE.id), STATES[response?.int32(RESPONSE.state) ?? 0]];

@@ -9,7 +9,10 @@ export interface TableName extends DatabaseName {
   readonly table: string;
 }
 
-/** As the metastore does it. Java's `trim` removes control characters, and no wider space. */
+/**
+ * Trims and lower-cases a name as the metastore does. Java's `trim` removes control characters and the
+ * ASCII space, but no other Unicode space.
+ */
 export function normalize(name: string): string {
   let start = 0;
   let end = name.length;

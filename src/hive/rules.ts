@@ -1,6 +1,6 @@
 import type { FieldPath } from '../wire/struct.js';
 
-/** Named as in Trino's JMX table. */
+/** The caches, named as in Trino's JMX table. */
 export const CACHE_NAMES = [
   'database',
   'databasenames',

@@ -11,7 +11,9 @@ export interface Named {
   readonly table: string | undefined;
 }
 
-/** Far above any name or list of partition values. Decoding a huge one would hold up other clients. */
+/**
+ * A bound far above any real name or list of values. Decoding a huge one would hold up other clients.
+ */
 export const MAX_NAME_BYTES = 64 << 10;
 const MAX_VALUES = 1000;
 
@@ -35,7 +37,7 @@ export function nameIn(struct: Struct, id: number | undefined): string | undefin
     : undefined;
 }
 
-/** The partition values in a list; none if it is no list of strings, or is too long for one of values. */
+/** Decodes a list of partition values. Returns none if it is not a list of strings, or is too large. */
 export function valuesIn(bytes: Buffer, list: Value | undefined): string[] {
   if (!list || bytes[list.start] !== Type.STRING || list.end - list.start > MAX_NAME_BYTES)
     return [];

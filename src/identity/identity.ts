@@ -1,6 +1,6 @@
 /** Who a call runs as. */
 export interface Identity {
-  /** Undefined for a client that has not said. The metastore runs its calls as its own user. */
+  /** Undefined until the client calls `set_ugi`. The metastore runs such calls as its own user. */
   readonly user: string | undefined;
   /** Calls with the same pool key may use the same metastore connection, one after another. */
   readonly poolKey: string;

@@ -6,15 +6,15 @@ export const BUCKET_SECONDS = [
 ];
 
 export interface Times {
-  /** Not cumulative. The last one has no upper bound. */
+  /** The calls in each bucket alone, not cumulative. The last bucket has no upper bound. */
   readonly buckets: number[];
   count: number;
   seconds: number;
 }
 
 /**
- * A histogram by outcome. prom-client's own hashes its labels at each call, which slows a hit:
- * docs/performance.md gives by how much.
+ * A histogram of call durations by outcome. It replaces prom-client's, which hashes its labels at each
+ * call and so slows a hit: docs/performance.md gives by how much.
  */
 export class CallTimes {
   readonly byOutcome = Object.fromEntries(

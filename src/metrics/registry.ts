@@ -10,7 +10,9 @@ export interface Scraper {
   metrics(): Promise<string>;
 }
 
-/** Gauges whose names break Prometheus's rules. Each is the sum of one that stays. */
+/**
+ * prom-client's gauges whose `_total` breaks Prometheus's naming rules. Each only sums another gauge.
+ */
 const MISNAMED = ['handles', 'requests', 'resources'].map((kind) => `nodejs_active_${kind}_total`);
 
 export function createScraper(view: MetricsView, withProcess: boolean): Scraper {

@@ -10,14 +10,17 @@
 
 /** A claim up to this size never waits, and may use the reserve. */
 export const SMALL_BYTES = 64 << 10;
-/** A claim up to this size is never refused. The cap on connections bounds these. */
+/** A claim up to this size is never refused. `thrift.max-connections` bounds their total. */
 const TINY_BYTES = 4 << 10;
 const RESERVE_BYTES = 16 << 20;
 
 export class Budget {
   readonly limit: number;
   used = 0;
-  /** Oldest first, each with what resumes it and what it held when it began to wait. */
+  /**
+   * The claims that wait for room, oldest first, each with its callback and its size when it began to
+   * wait.
+   */
   readonly #waiting = new Map<Claim, { resume: () => void; bytes: number }>();
   #waitingBytes = 0;
   #turn: Claim | undefined;
@@ -31,7 +34,9 @@ export class Budget {
     return this.#waiting.size;
   }
 
-  /** Whether that many more bytes would stay within the share of the limit. By default: uncrowded. */
+  /**
+   * Whether `bytes` more would stay within `share` of the limit. The default is where crowding begins.
+   */
   fits(bytes: number, share = 1 / 3): boolean {
     return this.used + bytes <= this.limit * share;
   }
@@ -83,7 +88,8 @@ export class Budget {
   #resumeWaiters(): void {
     for (const [claim, { resume }] of this.#waiting) {
       if (!this.fits(0)) {
-        // Messages that have arrived must leave room for the next one.
+        // While crowded, one claim at a time may grow. It starts only once the bytes held by all but
+        // the waiting claims are within half of the limit, so that it has room to finish.
         if (this.#turn || !this.fits(-this.#waitingBytes, 1 / 2)) return;
         this.#turn = claim;
       }

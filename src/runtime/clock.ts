@@ -1,4 +1,4 @@
-// The global of this name is a getter, which each hit would call twice.
+// This is imported because the global `performance` is a getter, which each hit would call twice.
 import { performance } from 'node:perf_hooks';
 
 export type Cancel = () => void;

@@ -1,6 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 
-/** Lets long work take turns with sockets: `if (pacer.due()) await pacer.pause()`. */
+/**
+ * Breaks up long work so that the event loop can serve sockets meanwhile, which other comments call
+ * working "in turns". In a loop, write `if (pacer.due()) await pacer.pause()`: it yields after every
+ * `stride` units of work.
+ */
 export class Pacer {
   readonly #stride: number;
   #done = 0;

@@ -3,7 +3,7 @@ import type { Clock } from './clock.js';
 
 const QUIET_MS = 10_000;
 
-/** Warnings that a peer can cause at will: one line per topic every ten seconds. */
+/** Logs warnings that a peer can cause at will, at most one line per topic every ten seconds. */
 export class ThrottledLog {
   readonly #log: Logger;
   readonly #clock: Clock;

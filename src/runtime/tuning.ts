@@ -11,9 +11,10 @@ export function tuneRuntime(): void {
 }
 
 /**
- * A new socket copies its options and adds to the copy. While all options look alike, Node 20's V8
- * makes new shapes for each copy, which is slow and fills the old heap. Varied ones end that.
- * docs/performance.md gives what this gains.
+ * Works around a slow path in Node 20. A new socket copies its options and adds to the copy. While all
+ * options objects look alike, V8 makes new hidden classes for each copy, which is slow and fills the
+ * old heap. Creating a few sockets with differently shaped options stops that. docs/performance.md
+ * gives what this gains.
  */
 function varySocketOptions(): void {
   for (let shape = 0; shape < 32; shape++) new Socket({ [`shape${shape}`]: true }).destroy();

@@ -92,7 +92,7 @@ export class Channel {
     return writeMessage(this.#socket, message, this.#framed ?? this.#reader.framed, onSlice);
   }
 
-  /** Has all after the `opening` go to the sink, in place of `onMessage`. */
+  /** Sends the rest of the arriving message, after its `opening`, to the sink instead of `onMessage`. */
   divert(sink: PartSink): void {
     this.#reader.divert(sink);
   }
@@ -104,7 +104,7 @@ export class Channel {
     else this.#socket.resume();
   }
 
-  /** Has TCP find out if the peer has vanished. */
+  /** Turns on TCP keep-alive, to notice a peer that has vanished. */
   keepAlive(idleMs: number): void {
     this.#socket.setKeepAlive(true, idleMs);
   }

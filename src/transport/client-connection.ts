@@ -53,9 +53,9 @@ export class ClientConnection implements ChannelEvents {
   readonly #owner: ConnectionOwner;
   readonly #handler: CallHandler;
   readonly #calls: Received[] = [];
-  /** Its calls, from their first byte to their answer. */
+  /** The budget's count of this client's calls, from their first byte to their answer. */
   readonly #claim: Claim;
-  /** Each takes a reply out of the budget, once all output has gone. */
+  /** Callbacks that take replies out of the budget. They run once the socket has sent all output. */
   #unsent: (() => void)[] | undefined;
   #paused = false;
   /** A call is waiting for its answer, or its reply is still going out. */
@@ -198,7 +198,8 @@ export class ClientConnection implements ChannelEvents {
     if (this.#claim.bytes <= SMALL_BYTES || this.#ending) return false;
     const { budget } = this.#owner;
     if (idle) return !budget.mayGrow(this.#claim, () => this.#closed || this.onProgress());
-    // It waits for no turn while its earlier calls are under way. They will bring it back here.
+    // While its earlier calls are under way, it does not queue for room in the budget. Each of them
+    // ends in `onProgress`, which asks again.
     return !budget.fits(0) && (this.#calls.length > 0 || this.channel.midMessage);
   }
 
@@ -211,7 +212,8 @@ export class ClientConnection implements ChannelEvents {
 
   #countUnsent(body: Buffer): void {
     (this.#unsent ??= []).push(this.#owner.budget.pin(body));
-    // It is closed only at the very end of the reserve, because its call has been carried out.
+    // The call has already been carried out, so the client is closed only if the reserve is used up
+    // too.
     this.#abortIfOverBudget(Math.min(body.length, SMALL_BYTES));
   }
 

@@ -16,7 +16,7 @@ const LEFT_FOR_URGENT: Record<Priority, number> = {
   read: 0.05,
   refresh: 0.1,
 };
-/** A user who holds this share for calls of one priority must leave as much again to other users. */
+/** A user who holds this share of the pool at one priority must leave the same share free for others. */
 const LEFT_FOR_OTHER_USERS = 0.05;
 
 /**
@@ -98,7 +98,10 @@ export class CallQueue<Waiter extends Claimant> {
     return undefined;
   }
 
-  /** When the queue is full: a waiter of the user with most, if that is more than the newcomer's has. */
+  /**
+   * Picks the waiter to refuse when the queue is full: the oldest of the user with the most waiters.
+   * Returns undefined unless that user has more than the newcomer's user would have.
+   */
   displacedBy({ priority, identity }: Claimant): Waiter | undefined {
     const { waiting } = this.#lanes[priority];
     let longest = new Set<Waiter>();

@@ -22,7 +22,7 @@ export interface ConnectionOptions {
   readonly clock: Clock;
   readonly connector: Connector;
   readonly budget: Budget;
-  /** Also how long a server may be silent in a call before it counts as slow. */
+  /** Besides bounding a connect, this is how long a server may be silent in a call before it is slow. */
   readonly connectTimeout: number;
   readonly maxReplyBytes: number;
   readonly framed: boolean;
@@ -163,7 +163,7 @@ export class Connection {
     if (largeReply.otherwise === 'wait') return arriving.awaitRoom();
     if (largeReply.otherwise === 'drop') return this.#closeWith(new ReplyDropped());
     const { opening } = this.#channel;
-    // An exception is kept whole, because it is looked into.
+    // An exception is never streamed, because the proxy has to parse it.
     if (!opening || !isSuccess(opening)) return;
     const rest = arriving.beginStream(
       () => this.#takePending(),

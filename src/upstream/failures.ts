@@ -14,7 +14,7 @@ import type { CallKind } from './upstream.js';
 export function failedCall({ name }: Call, kind: CallKind, error: unknown): Response {
   if (!(error instanceof UpstreamError)) throw error;
   const { code, message, possiblySent } = error;
-  // Any reply would claim to know what happened.
+  // The call may have taken effect, and an error reply would tell the client that it had not.
   if (possiblySent && !isRepeatable(kind))
     return hangUp('unknown_outcome', `the outcome of ${name} is unknown: ${message}`);
   if (code === 'unreachable') return hangUp('metastore_down', message);
@@ -26,7 +26,7 @@ function hangUp(reason: CloseReason, cause: string): Response {
   return { outcome: 'error', close: { reason, cause } };
 }
 
-/** Never a declared exception: a client could take one for "not found". */
+/** A retryable error. It is never a declared exception, which a client could take for "not found". */
 export function unavailable(cause: string): Response {
   return { outcome: 'error', reply: retryableError(`hms-cache: ${cause}`) };
 }

@@ -72,7 +72,8 @@ export class ArrivingReply {
         done(error);
       },
     });
-    // The reader meets the error. Without a listener, one that came before it would end the process.
+    // The stream's reader will see any error. This listener keeps one that comes before reading begins
+    // from ending the process.
     this.stream = stream.on('error', () => {});
     this.#channel.divert((part, last) => {
       this.#pause(!stream.push(part) && !last);

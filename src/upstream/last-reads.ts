@@ -18,7 +18,10 @@ const large = new LRUCache<LastRead, LastRead>({
   dispose: (read) => (read.body = undefined),
 });
 
-/** For each kind of object, the last reply to one client that shows a single one. The guard asks for it. */
+/**
+ * Remembers the last table, partition, database and function that one client read singly. The guard
+ * uses them to tell which version a write was built on.
+ */
 export class LastReads {
   readonly #reads: Partial<Record<ObjectKind, LastRead>> = {};
 

@@ -64,7 +64,7 @@ function encodeStruct(struct: object): Buffer {
   });
 }
 
-/** Trino and Hive's client up to 3.1 try again after this one. */
+/** Builds an INTERNAL_ERROR, after which Trino and Hive's client up to 3.1 try the call again. */
 export function retryableError(message: string): Reply {
   const exception = new TApplicationException(TApplicationExceptionType.INTERNAL_ERROR, message);
   // The package writes `code` where it means `type`.
@@ -72,7 +72,7 @@ export function retryableError(message: string): Reply {
   return { type: MessageType.EXCEPTION, body: encodeStruct(exception) };
 }
 
-/** No client tries an alter again after this one. */
+/** Builds a MetaException, after which no client tries an alter again. */
 export function metaException(resultField: number, message: string): Reply {
   const exception = encodeStruct(new types.MetaException({ message }));
   return { type: MessageType.REPLY, body: wrap(resultField, Type.STRUCT, exception) };

@@ -127,7 +127,10 @@ export class Pool {
     this.serveWaiters();
   }
 
-  /** For a probe, which must `release` it. The newest is the least likely to have died unnoticed. */
+  /**
+   * Lends a probe the server's newest idle connection, which is the least likely to have died
+   * unnoticed. The probe must `release` it.
+   */
   borrowIdle(server: Server): Connection | undefined {
     const found = [...this.#idle].findLast(([each]) => this.#servers.of(each) === server);
     if (!found) return undefined;

@@ -188,7 +188,10 @@ export class Servers {
     }
   }
 
-  /** The server's reads may be healthy, so they are given up only for a server that answers, or if it surely hangs. */
+  /**
+   * Fails the reads under way on a server that is down, so that they are sent elsewhere. They may
+   * still be answered, so this is done only if another server answers or this one certainly hangs.
+   */
   async #moveReads(server: Server, hangs: boolean): Promise<void> {
     if (server.reading.size === 0) return;
     const others = this.all.filter(({ failure }) => !failure);
@@ -208,7 +211,7 @@ export class Servers {
     }
   }
 
-  /** Any reply will do. */
+  /** Sends a cheap call. Any reply, even an exception, shows that the server is alive. */
   async #ask(connection: Connection): Promise<void> {
     const status = encodeCall((client) => client.getStatus());
     await connection.exchange(status, { timeout: this.#options.connectTimeout });

@@ -11,7 +11,10 @@ import type { CallKind, DedicatedConnection, SendOptions, Upstream } from './ups
 /** A reply that will not be stored is passed on as it arrives, once it is larger than this. */
 const RELAYED_WHOLE_BYTES = 1 << 20;
 
-/** What the metastore would remember of one client's connection, and the way from it to the metastore. */
+/**
+ * The state of one client's connection, such as its user. The metastore cannot keep that state,
+ * because the client's calls go over pooled connections. They are all sent through here.
+ */
 export class Session {
   readonly client: ClientAddress;
   identity = ANONYMOUS;
@@ -27,7 +30,10 @@ export class Session {
     this.#upstream = upstream;
   }
 
-  /** A frame begins with its length, which is not known until all of a reply has arrived. */
+  /**
+   * A framed client cannot be streamed to: a frame begins with its length, which is known only at the
+   * end.
+   */
   get takesStreams(): boolean {
     return !this.client.framed;
   }
@@ -52,7 +58,7 @@ export class Session {
     );
   }
 
-  /** For a reply that goes to the client without being looked into. */
+  /** How to handle a large reply that is relayed without being parsed. */
   relayRule(kind: CallKind): LargeReplyRule | undefined {
     if (this.takesStreams) return { wholeUpTo: RELAYED_WHOLE_BYTES, otherwise: 'stream' };
     // A write has no timeout, so its reply must not wait for room that its own call may be taking.

@@ -95,7 +95,7 @@ export class Upstream {
       } catch (error) {
         this.#count(error);
         if (!connection || attemptsLeft === 0 || !this.#mayRetry(error, kind)) throw error;
-        // Its idle neighbours are likely to be dead too.
+        // The other idle connections are likely to be dead too, so the retry opens a new one.
         maxIdle = 0;
       } finally {
         const release = (): void => connection && this.pool.release(connection);
@@ -131,7 +131,10 @@ export class Upstream {
     }
   }
 
-  /** For the proxy's own calls, which a busy pool must not hold up. Without a server, to any. */
+  /**
+   * Opens a connection for the proxy's own calls, which a busy pool must not hold up. Without
+   * `server`, any metastore will do.
+   */
   async connectOutsidePool(identity: Identity, server?: Server): Promise<DedicatedConnection> {
     const connection = await (server
       ? this.servers.connectTo(server, identity)
@@ -213,7 +216,8 @@ export class Upstream {
       return reply;
     } catch (error) {
       if (error instanceof UpstreamError && error.code === 'timeout' && !server.failure) {
-        // Tried last from now on, and not shunned: one slow call does not prove it hung.
+        // One slow call does not prove that the server hangs. Marking it `lost` and not `timeout` puts
+        // it last in line, but `Servers.connect` still tries it.
         this.servers.markDown(server, new UpstreamError('lost', error.message));
       }
       throw error;

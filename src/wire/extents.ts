@@ -33,7 +33,8 @@ export async function measure(struct: Buffer): Promise<void> {
       if (inner === Type.STOP) break;
       const from = isStruct ? at + 3 : at;
       at = walk(struct, from, inner, 1, from + LARGE_VALUE_BYTES);
-      // A small value costs more for each of its bytes.
+      // The 8 stands for the fixed cost of a value, so that a long run of tiny ones also yields in
+      // time.
       if (pacer.due(Math.min(at - from, LARGE_VALUE_BYTES) + 8)) await pacer.pause();
       if (at - from > LARGE_VALUE_BYTES && inner !== Type.STRING)
         at = await measureLarge(from, inner);

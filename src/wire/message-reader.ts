@@ -6,7 +6,9 @@ import { StructScanner } from './scanner.js';
 const MAX_NAME_BYTES = 256;
 /** Handling more than this in one go would hold up other connections. */
 const LARGE_BYTES = 4 << 20;
-/** Small, because each fresh page of the joined message costs a fault. */
+/**
+ * The bytes joined between yields. It is small, because each fresh page of memory costs a page fault.
+ */
 const JOIN_STRIDE_BYTES = 512 << 10;
 /** A sender that drips bytes must not cost an object for each one. */
 const SMALL_PART_BYTES = 512;
@@ -165,7 +167,10 @@ async function joinInTurns(head: Head, parts: Buffer[], size: number): Promise<M
   return messageOf(head, whole);
 }
 
-/** Names what a stream speaks, if it is not ours. Undefined until enough bytes have come. */
+/**
+ * Returns whether the stream is framed, or undefined until enough bytes have come. If it is not binary
+ * Thrift, this throws an error that names its protocol.
+ */
 function detectFraming(opening: Buffer): boolean | undefined {
   const first = opening[0];
   if (first === 0x80) return false;

@@ -66,12 +66,12 @@ export class WireError extends Error {
   }
 }
 
-/** Unchecked, and several times faster than `readInt32BE`. */
+/** Reads a big-endian integer without a bounds check, several times faster than `readInt32BE`. */
 export function int32At(bytes: Buffer, at: number): number {
   return (bytes[at] << 24) | (bytes[at + 1] << 16) | (bytes[at + 2] << 8) | bytes[at + 3];
 }
 
-/** Unchecked too. Returns where the number ends. */
+/** Writes a big-endian integer without a bounds check. Returns where it ends. */
 export function putInt32(bytes: Buffer, at: number, value: number): number {
   bytes[at] = value >> 24;
   bytes[at + 1] = value >> 16;

@@ -10,7 +10,7 @@ const MOST_BYTES = 1 << 20;
 let spare: Buffer | undefined;
 let lent: Buffer | undefined;
 
-/** For a reply that is written once and kept by nobody. */
+/** Returns a buffer that may be reused. It is only for a reply that is written once and not kept. */
 export function borrowBuffer(size: number): Buffer {
   if (size < LEAST_BYTES || size > MOST_BYTES) return Buffer.allocUnsafe(size);
   lent = spare && spare.length >= size ? spare : Buffer.allocUnsafeSlow(size);

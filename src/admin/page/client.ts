@@ -1,7 +1,7 @@
 const TOKEN_KEY = 'hms-cache-token';
 const TIMEOUT_MS = 15_000;
 
-/** Kept for this tab only. */
+/** Remembers the token, for this browser tab only. */
 export function useToken(token: string): void {
   sessionStorage.setItem(TOKEN_KEY, token);
 }

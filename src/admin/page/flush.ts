@@ -2,7 +2,7 @@ import type { FlushAnswer } from '../api.js';
 import { ask } from './client.js';
 import { byId, formatCount, input, onSubmit, showResult } from './dom.js';
 
-/** From a partition's name as Hive writes it, escapes included. */
+/** Turns a partition's name, escaped as Hive writes it, into the fields of a flush request. */
 function partitionFields(name: string): object {
   if (name === '') return {};
   const pairs = name.split('/').map((pair) => {

@@ -112,7 +112,7 @@ export function showCaches(row: Record<string, number>): void {
     (column) => /^(.*)stats\.hitrate$/.exec(column)?.[1] ?? [],
   );
   const rows = names
-    // An older name of another row.
+    // This is only the older name of `tablecolumnstatistics`, which has its own row.
     .filter((name) => name !== 'tablestatistics')
     .map((name) => {
       const [hit, miss, requests, loads] = ['hitrate', 'missrate', 'requestcount', 'loadcount'].map(

@@ -60,7 +60,7 @@ export function showMostRead({ tables, window_seconds: seconds }: MostRead): voi
       ? table(['Table', 'Reads'], rows)
       : element('p', 'muted', 'No table has been read yet.'),
   );
-  // A refresh must not take the keyboard's place away.
+  // The buttons were just replaced, so the keyboard focus is put back where it was.
   Array.from(place.querySelectorAll('button'))
     .find(({ textContent }) => textContent === focused)
     ?.focus({ preventScroll: true });

@@ -3,7 +3,7 @@ import type { CacheName, ObjectKind, ReadRule, Section } from '../rules.js';
 import { DATABASE_ARGUMENT, row, TABLE_ARGUMENTS, tableRequest } from './fields.js';
 import type { MethodFields, Names, Row } from './fields.js';
 
-/** A `ReadRule` with names in place of ids. The comments are there. */
+/** A `ReadRule` with field names in place of ids. `rules.ts` explains each member. */
 interface Details extends Partial<
   Pick<ReadRule, 'cache' | 'section' | 'unlogged' | 'naming' | 'showsUnguarded'>
 > {

@@ -2,7 +2,7 @@ import type { Effect, ObjectKind, WriteRule } from '../rules.js';
 import { DATABASE_ARGUMENT, row, TABLE_ARGUMENTS, tableRequest } from './fields.js';
 import type { Names, Row } from './fields.js';
 
-/** A `WriteRule` with names in place of ids. The comments are there. */
+/** A `WriteRule` with field names in place of ids. `rules.ts` explains each member. */
 interface Details extends Pick<WriteRule, 'rewrites'> {
   readonly alters?: readonly [object: ObjectKind, sends: string];
   readonly drops?: ObjectKind;
