@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { NamedTable } from '../advice/advice.js';
 import type { Region } from '../cache/types.js';
 import { tablePath } from '../changes/scopes.js';
+import { splitCatalog } from '../hive/names.js';
 import type { TableName } from '../hive/names.js';
 import { Pacer } from '../runtime/pacer.js';
 import { MOST_READ, TABLE_LOOKUP } from './api.js';
@@ -69,8 +70,9 @@ export function addTableRoutes(admin: FastifyInstance, view: AdminView): void {
       catalog_name: NAME.optional().describe('The Hive catalog, if not the default one.'),
     }),
     output: TABLE_LOOKUP,
-    async handle({ catalog_name: catalog, schema_name: database, table_name: table }) {
-      const name = { catalog: catalog ?? policy.defaultCatalog, database, table };
+    async handle({ catalog_name: catalog, schema_name: schema, table_name: table }) {
+      const { catalog: prefix, database } = splitCatalog(schema);
+      const name = { catalog: (prefix || catalog) ?? policy.defaultCatalog, database, table };
       return {
         ...named(name),
         excluded: policy.exclusions.covers(database, table),

@@ -25,7 +25,7 @@ function quote(name: string): string {
 
 interface Subject {
   readonly facts: TableFacts;
-  readonly print: Footprint;
+  readonly footprint: Footprint;
   readonly widestWrite: number;
   /** `catalog` is the Trino catalog and `table` is `schema.table`, both quoted for SQL. */
   readonly catalog: string;
@@ -69,9 +69,9 @@ function clustering(facts: TableFacts): string {
 const filePerWriter: Rule = (subject) =>
   subject.facts.keys.length === 0 &&
   !subject.facts.bucketed &&
-  hasSmallFiles(subject.print) && {
+  hasSmallFiles(subject.footprint) && {
     cause: 'file_per_writer',
-    explanation: `It has ${describeFiles(subject.print)}. Each writer of each INSERT leaves a file of its own.`,
+    explanation: `It has ${describeFiles(subject.footprint)}. Each writer of each INSERT leaves a file of its own.`,
     remedy: `Merge the files, and write with fewer writers and in fewer statements. ${OPTIMIZE_NOTE}`,
     sql: optimize(subject),
     writer_settings: [
@@ -83,11 +83,11 @@ const filePerWriter: Rule = (subject) =>
 const filesPerPartition: Rule = (subject) =>
   subject.facts.keys.length > 0 &&
   !subject.facts.bucketed &&
-  hasSmallFiles(subject.print) &&
-  subject.print.files / subject.print.sized >= MANY_FILES_PER_PARTITION && {
+  hasSmallFiles(subject.footprint) &&
+  subject.footprint.files / subject.footprint.sized >= MANY_FILES_PER_PARTITION && {
     cause: 'files_per_partition',
     explanation:
-      `The ${subject.print.sized} partitions read have ${describeFiles(subject.print)}. ` +
+      `The ${subject.footprint.sized} partitions read have ${describeFiles(subject.footprint)}. ` +
       'Each worker of each INSERT leaves a file in every partition that it writes.',
     remedy:
       'Merge the files, and give each partition one writer. Write much larger partitions in a statement ' +
@@ -96,7 +96,7 @@ const filesPerPartition: Rule = (subject) =>
     writer_settings: ['SET SESSION use_preferred_write_partitioning = true'],
   };
 
-const tinyPartitions: Rule = ({ facts, print: { sized, bytes } }) =>
+const tinyPartitions: Rule = ({ facts, footprint: { sized, bytes } }) =>
   sized >= MANY_PARTITIONS &&
   bytes / sized < SMALL_BYTES &&
   clusteringKeys(facts) !== '' && {
@@ -105,7 +105,7 @@ const tinyPartitions: Rule = ({ facts, print: { sized, bytes } }) =>
     remedy: clustering(facts),
   };
 
-const skewedPartitions: Rule = ({ facts, print: { sized, bytes, largestBytes } }) =>
+const skewedPartitions: Rule = ({ facts, footprint: { sized, bytes, largestBytes } }) =>
   sized >= MIN_PARTITIONS_FOR_SKEW &&
   largestBytes / bytes >= SKEWED_SHARE &&
   clusteringKeys(facts) !== '' && {
@@ -123,10 +123,10 @@ const manyPartitionsPerWrite: Rule = ({ widestWrite }) =>
   };
 
 /** The Iceberg catalog is not the Hive one, so the statements rely on the session's catalog. */
-const icebergSmallFiles: Rule = ({ print, table }) =>
-  hasSmallFiles(print) && {
+const icebergSmallFiles: Rule = ({ footprint, table }) =>
+  hasSmallFiles(footprint) && {
     cause: 'iceberg_small_files',
-    explanation: `It has ${describeFiles(print)}. Each commit adds data files and manifests, and planning reads them one after another.`,
+    explanation: `It has ${describeFiles(footprint)}. Each commit adds data files and manifests, and planning reads them one after another.`,
     remedy:
       'In your Iceberg catalog, compact the data files and expire old snapshots. Rewrite the manifests too, ' +
       "with Spark's rewrite_manifests. Metadata cannot show whether there are orphan files: " +
@@ -154,13 +154,13 @@ const RULES: Record<TableFacts['format'], readonly Rule[]> = {
 /** Undefined for a table with nothing to report. */
 export function layoutOf(
   usage: TableUsage,
-  print: Footprint,
+  footprint: Footprint,
   trinoCatalog: string,
 ): Layout | undefined {
   const { name, facts, reads, widestWrite } = usage;
   if (!facts) return undefined;
   const table = `${quote(name.database)}.${quote(name.table)}`;
-  const subject = { facts, print, widestWrite, catalog: quote(trinoCatalog), table };
+  const subject = { facts, footprint, widestWrite, catalog: quote(trinoCatalog), table };
   const findings = RULES[facts.format].flatMap((rule) => {
     const found = rule(subject);
     return found
@@ -169,7 +169,7 @@ export function layoutOf(
   });
   if (findings.length === 0) return undefined;
 
-  const { files, bytes, sized, largestBytes } = print;
+  const { files, bytes, sized, largestBytes } = footprint;
   const partitioned = facts.keys.length > 0;
   return {
     catalog_name: name.catalog,

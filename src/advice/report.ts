@@ -12,11 +12,11 @@ const DEFAULT_FILESYSTEM_LIMIT = 1000;
 
 interface Measured {
   readonly usage: TableUsage;
-  readonly print: Footprint;
+  readonly footprint: Footprint;
 }
 
-function sum(tables: readonly Measured[], figure: (print: Footprint) => number): number {
-  return tables.reduce((total, { print }) => total + figure(print), 0);
+function sum(tables: readonly Measured[], figure: (footprint: Footprint) => number): number {
+  return tables.reduce((total, { footprint }) => total + figure(footprint), 0);
 }
 
 export function buildAdvice(workload: Workload, workers: number, trinoCatalog: string): Advice {
@@ -25,13 +25,15 @@ export function buildAdvice(workload: Workload, workers: number, trinoCatalog: s
     .filter(
       (usage) => usage.facts?.format !== 'view' && (usage.reads > 0 || usage.keptPartitions > 0),
     )
-    .map((usage) => ({ usage, print: usage.footprint() }));
-  const unsized = sum(tables, (print) => print.unsized);
-  const objects = sum(tables, (print) => print.sized) + unsized;
-  const workingSet = sum(tables, (print) => print.bytes);
+    .map((usage) => ({ usage, footprint: usage.footprint() }));
+  const unsized = sum(tables, (footprint) => footprint.unsized);
+  const objects = sum(tables, (footprint) => footprint.sized) + unsized;
+  const workingSet = sum(tables, (footprint) => footprint.bytes);
   // 1.2 times the data, in a cache that may fill 80% of its disk.
   const perWorker = Math.ceil((workingSet * 6) / (5 * workers));
-  const layouts = tables.flatMap(({ usage, print }) => layoutOf(usage, print, trinoCatalog) ?? []);
+  const layouts = tables.flatMap(
+    ({ usage, footprint }) => layoutOf(usage, footprint, trinoCatalog) ?? [],
+  );
 
   return {
     trino_release: TRINO_RELEASE,
@@ -71,13 +73,13 @@ function fileStatusCache(tables: readonly Measured[]): Advice['file_status_cache
     .sort((a, b) => b.usage.reads - a.usage.reads)
     .slice(0, MAX_LISTED_TABLES);
   const names = [...new Set(chosen.map(({ usage: { name } }) => `${name.database}.${name.table}`))];
-  const files = sum(chosen, (print) => print.files);
+  const files = sum(chosen, (footprint) => footprint.files);
   const megabytes = Math.max(Math.ceil((2 * files * BYTES_PER_FILE_STATUS) / 2 ** 20), 16);
   const properties = [
     `hive.file-status-cache-tables=${names.join(',')}`,
     `hive.file-status-cache-expire-time=${chosen.some(({ usage }) => usage.changes > 0) ? '1m' : '10m'}`,
     // With files uncounted, Trino's default is better than a guess.
-    ...(chosen.some(({ print }) => print.unsized > 0)
+    ...(chosen.some(({ footprint }) => footprint.unsized > 0)
       ? []
       : [`hive.file-status-cache.max-retained-size=${megabytes}MB`]),
   ];

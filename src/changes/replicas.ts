@@ -199,14 +199,14 @@ export class Replicas {
         this.#leave();
       }
       if (!this.joined) await this.#join();
-      if (this.joined) this.#tendMembers();
+      if (this.joined) this.#updateMembers();
     } catch (error) {
       this.#dropOut(error);
     }
     return this.joined;
   }
 
-  #tendMembers(): void {
+  #updateMembers(): void {
     const { log, invalidator, name } = this.#parts;
     for (const { name: replica, replaced } of this.members.forgetLost()) {
       // The lost replica may have written without announcing it.

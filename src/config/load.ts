@@ -42,7 +42,7 @@ export function loadSettings({ file, environment, flags }: SettingSources): Load
     return [key, setting.preset === undefined ? undefined : setting.type.parse(setting.preset)];
   });
   const settings = Object.fromEntries(entries) as Settings;
-  return { settings, warnings: [...warnings, ...idleSettings(settings)] };
+  return { settings, warnings: [...warnings, ...warningsAbout(settings)] };
 }
 
 function readSettingsFile(file: string): Buffer {
@@ -113,7 +113,7 @@ function valueOf(
 }
 
 /** Returns warnings about valid settings that have no effect, or a surprising one. */
-function idleSettings(settings: Settings): string[] {
+function warningsAbout(settings: Settings): string[] {
   const ttl = settings['hive.metastore-cache-ttl'];
   const refresh = settings['hive.metastore-refresh-interval'] ?? 0;
   const notes: [boolean, string][] = [

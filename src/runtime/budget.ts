@@ -8,9 +8,9 @@
  *   past the limit  a large message that grows is refused. Small ones have a reserve on top.
  */
 
-/** A claim up to this size never waits, and may use the reserve. */
-export const SMALL_BYTES = 64 << 10;
-/** A claim up to this size is never refused. `thrift.max-connections` bounds their total. */
+/** An allotment up to this size never waits, and may use the reserve. */
+export const SMALL_ALLOTMENT_BYTES = 64 << 10;
+/** An allotment up to this size is never refused. `thrift.max-connections` bounds their total. */
 const TINY_BYTES = 4 << 10;
 const RESERVE_BYTES = 16 << 20;
 
@@ -21,9 +21,9 @@ export class Budget {
    * The claims that wait for room, oldest first, each with its callback and its size when it began to
    * wait.
    */
-  readonly #waiting = new Map<Claim, { resume: () => void; bytes: number }>();
+  readonly #waiting = new Map<Allotment, { resume: () => void; bytes: number }>();
   #waitingBytes = 0;
-  #turn: Claim | undefined;
+  #turn: Allotment | undefined;
   readonly #pins = new Map<Buffer, number>();
 
   constructor(limit: number) {
@@ -43,7 +43,7 @@ export class Budget {
 
   refuses(bytes: number): boolean {
     if (bytes <= TINY_BYTES) return false;
-    return this.used > this.limit + (bytes <= SMALL_BYTES ? RESERVE_BYTES : 0);
+    return this.used > this.limit + (bytes <= SMALL_ALLOTMENT_BYTES ? RESERVE_BYTES : 0);
   }
 
   add(bytes: number): void {
@@ -67,45 +67,46 @@ export class Budget {
     return this.#pins.has(buffer);
   }
 
-  /** Whether more of the claim's message may be read. If not, `resume` is called once it may. */
-  mayGrow(claim: Claim, resume: () => void): boolean {
-    if (this.#waiting.has(claim)) return false;
-    if (claim.bytes <= SMALL_BYTES || this.#turn === claim || this.fits(0)) return true;
-    this.#waiting.set(claim, { resume, bytes: claim.bytes });
-    this.#waitingBytes += claim.bytes;
+  /** Whether more of the allotment's message may be read. If not, `resume` is called once it may. */
+  mayGrow(allotment: Allotment, resume: () => void): boolean {
+    if (this.#waiting.has(allotment)) return false;
+    if (allotment.bytes <= SMALL_ALLOTMENT_BYTES || this.#turn === allotment || this.fits(0))
+      return true;
+    this.#waiting.set(allotment, { resume, bytes: allotment.bytes });
+    this.#waitingBytes += allotment.bytes;
     this.#resumeWaiters();
-    return !this.#waiting.has(claim);
+    return !this.#waiting.has(allotment);
   }
 
-  /** The claim's message has arrived whole, or never will. */
-  endGrowth(claim: Claim): void {
-    if (this.#turn === claim) this.#turn = undefined;
+  /** The allotment's message has arrived whole, or never will. */
+  endGrowth(allotment: Allotment): void {
+    if (this.#turn === allotment) this.#turn = undefined;
     if (this.#waiting.size === 0) return;
-    this.#stopWaiting(claim);
+    this.#stopWaiting(allotment);
     this.#resumeWaiters();
   }
 
   #resumeWaiters(): void {
-    for (const [claim, { resume }] of this.#waiting) {
+    for (const [allotment, { resume }] of this.#waiting) {
       if (!this.fits(0)) {
-        // While crowded, one claim at a time may grow. It starts only once the bytes held by all but
+        // While crowded, one allotment at a time may grow. It starts only once the bytes held by all but
         // the waiting claims are within half of the limit, so that it has room to finish.
         if (this.#turn || !this.fits(-this.#waitingBytes, 1 / 2)) return;
-        this.#turn = claim;
+        this.#turn = allotment;
       }
-      this.#stopWaiting(claim);
+      this.#stopWaiting(allotment);
       queueMicrotask(resume);
     }
   }
 
-  #stopWaiting(claim: Claim): void {
-    this.#waitingBytes -= this.#waiting.get(claim)?.bytes ?? 0;
-    this.#waiting.delete(claim);
+  #stopWaiting(allotment: Allotment): void {
+    this.#waitingBytes -= this.#waiting.get(allotment)?.bytes ?? 0;
+    this.#waiting.delete(allotment);
   }
 }
 
 /** The bytes that one connection holds. */
-export class Claim {
+export class Allotment {
   bytes = 0;
   readonly #budget: Budget;
 

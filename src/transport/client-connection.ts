@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { Claim, SMALL_BYTES } from '../runtime/budget.js';
+import { Allotment, SMALL_ALLOTMENT_BYTES } from '../runtime/budget.js';
 import type { Budget } from '../runtime/budget.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
@@ -54,7 +54,7 @@ export class ClientConnection implements ChannelEvents {
   readonly #handler: CallHandler;
   readonly #calls: Received[] = [];
   /** The budget's count of this client's calls, from their first byte to their answer. */
-  readonly #claim: Claim;
+  readonly #allotment: Allotment;
   /** Callbacks that take replies out of the budget. They run once the socket has sent all output. */
   #unsent: (() => void)[] | undefined;
   #paused = false;
@@ -69,21 +69,21 @@ export class ClientConnection implements ChannelEvents {
 
   constructor(socket: Socket, owner: ConnectionOwner) {
     this.#owner = owner;
-    this.#claim = new Claim(owner.budget);
+    this.#allotment = new Allotment(owner.budget);
     this.channel = new Channel(socket, { maxMessageBytes: owner.limits.maxRequestBytes }, this);
     this.#handler = owner.openHandler(this.channel);
   }
 
   onBytes(count: number): boolean {
     if (this.#ending) return false;
-    this.#claim.add(count);
-    return !this.#abortIfOverBudget(this.#claim.bytes);
+    this.#allotment.add(count);
+    return !this.#abortIfOverBudget(this.#allotment.bytes);
   }
 
   onMessage(call: Received): void {
     this.#calls.push(call);
-    this.#claim.add(BYTES_PER_CALL);
-    this.#owner.budget.endGrowth(this.#claim);
+    this.#allotment.add(BYTES_PER_CALL);
+    this.#owner.budget.endGrowth(this.#allotment);
   }
 
   onFault(error: unknown): void {
@@ -108,7 +108,7 @@ export class ClientConnection implements ChannelEvents {
 
     const queued = this.#calls.length;
     const idle = !this.#busy && queued === 0;
-    if (idle && !channel.midMessage) this.#claim.release();
+    if (idle && !channel.midMessage) this.#allotment.release();
     if (!this.#sendingSlices && !channel.hasUnsentBytes) this.#releaseUnsent();
     const lacksRoom = !channel.destroyed && this.#lacksRoom(idle);
     this.#setPaused(lacksRoom || queued >= this.#owner.limits.maxPipelinedCalls);
@@ -184,7 +184,7 @@ export class ClientConnection implements ChannelEvents {
       reply?.rest?.destroy();
     }
     const callBytes = body.length + name.length + MESSAGE_HEAD_BYTES + BYTES_PER_CALL;
-    this.#claim.add(-Math.min(callBytes, this.#claim.bytes));
+    this.#allotment.add(-Math.min(callBytes, this.#allotment.bytes));
     if (close) {
       this.#report(close.reason, close.cause);
       this.#calls.length = 0;
@@ -195,9 +195,9 @@ export class ClientConnection implements ChannelEvents {
 
   /** Whether its next call must stay in the socket until there is more room in the budget. */
   #lacksRoom(idle: boolean): boolean {
-    if (this.#claim.bytes <= SMALL_BYTES || this.#ending) return false;
+    if (this.#allotment.bytes <= SMALL_ALLOTMENT_BYTES || this.#ending) return false;
     const { budget } = this.#owner;
-    if (idle) return !budget.mayGrow(this.#claim, () => this.#closed || this.onProgress());
+    if (idle) return !budget.mayGrow(this.#allotment, () => this.#closed || this.onProgress());
     // While its earlier calls are under way, it does not queue for room in the budget. Each of them
     // ends in `onProgress`, which asks again.
     return !budget.fits(0) && (this.#calls.length > 0 || this.channel.midMessage);
@@ -214,7 +214,7 @@ export class ClientConnection implements ChannelEvents {
     (this.#unsent ??= []).push(this.#owner.budget.pin(body));
     // The call has already been carried out, so the client is closed only if the reserve is used up
     // too.
-    this.#abortIfOverBudget(Math.min(body.length, SMALL_BYTES));
+    this.#abortIfOverBudget(Math.min(body.length, SMALL_ALLOTMENT_BYTES));
   }
 
   #releaseUnsent(): void {
@@ -259,7 +259,7 @@ export class ClientConnection implements ChannelEvents {
     this.#calls.length = 0;
     this.#releaseUnsent();
     this.#setPaused(false);
-    this.#claim.release();
+    this.#allotment.release();
     this.#handler.close();
     this.#owner.onFinished(this);
   }

@@ -4,7 +4,7 @@ import type { Identity } from '../identity/identity.js';
 export const PRIORITIES = ['lock', 'write', 'read', 'refresh'] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
-export interface Claimant {
+export interface Caller {
   readonly identity: Pick<Identity, 'poolKey'>;
   readonly priority: Priority;
 }
@@ -24,7 +24,7 @@ const LEFT_FOR_OTHER_USERS = 0.05;
  * alone would not do: the last few free connections are also kept from less urgent calls, and from
  * users who have many. Among the waiting calls of one priority, the user who holds fewest goes first.
  */
-export class CallQueue<Waiter extends Claimant> {
+export class CallQueue<Waiter extends Caller> {
   readonly #lanes: Record<Priority, Lane<Waiter>>;
   readonly #poolSize: number;
 
@@ -52,19 +52,19 @@ export class CallQueue<Waiter extends Claimant> {
   }
 
   /** Whether the call may take one of that many free connections. */
-  mayTake(claimant: Claimant, free: number): boolean {
+  mayTake(caller: Caller, free: number): boolean {
     const forOthers = Math.round(this.#poolSize * LEFT_FOR_OTHER_USERS);
-    const { reserve } = this.#lanes[claimant.priority];
-    const leave = reserve + (this.#heldBy(claimant) >= forOthers ? forOthers : 0);
+    const { reserve } = this.#lanes[caller.priority];
+    const leave = reserve + (this.#heldBy(caller) >= forOthers ? forOthers : 0);
     return free > Math.min(leave, this.#poolSize - 1);
   }
 
   /** Counts a connection as taken or given back. */
-  countHeld(claimant: Claimant, change: 1 | -1): void {
-    const { held } = this.#lanes[claimant.priority];
-    const count = this.#heldBy(claimant) + change;
-    if (count === 0) held.delete(claimant.identity.poolKey);
-    else held.set(claimant.identity.poolKey, count);
+  countHeld(caller: Caller, change: 1 | -1): void {
+    const { held } = this.#lanes[caller.priority];
+    const count = this.#heldBy(caller) + change;
+    if (count === 0) held.delete(caller.identity.poolKey);
+    else held.set(caller.identity.poolKey, count);
   }
 
   add(waiter: Waiter): void {
@@ -102,7 +102,7 @@ export class CallQueue<Waiter extends Claimant> {
    * Picks the waiter to refuse when the queue is full: the oldest of the user with the most waiters.
    * Returns undefined unless that user has more than the newcomer's user would have.
    */
-  displacedBy({ priority, identity }: Claimant): Waiter | undefined {
+  displacedBy({ priority, identity }: Caller): Waiter | undefined {
     const { waiting } = this.#lanes[priority];
     let longest = new Set<Waiter>();
     for (const own of waiting.values()) if (own.size > longest.size) longest = own;
@@ -116,7 +116,7 @@ export class CallQueue<Waiter extends Claimant> {
     );
   }
 
-  #heldBy({ priority, identity }: Claimant): number {
+  #heldBy({ priority, identity }: Caller): number {
     return this.#lanes[priority].held.get(identity.poolKey) ?? 0;
   }
 }

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { Claim } from '../runtime/budget.js';
+import { Allotment } from '../runtime/budget.js';
 import type { Budget } from '../runtime/budget.js';
 import type { Channel } from '../transport/channel.js';
 
@@ -30,30 +30,32 @@ export class ArrivingReply {
   paused = false;
   readonly #budget: Budget;
   readonly #channel: Channel;
-  readonly #claim: Claim;
+  readonly #allotment: Allotment;
 
   constructor(budget: Budget, channel: Channel) {
     this.#budget = budget;
     this.#channel = channel;
-    this.#claim = new Claim(budget);
+    this.#allotment = new Allotment(budget);
   }
 
   get overBudget(): boolean {
-    return !this.stream && this.#claim.bytes > ALWAYS_WHOLE_BYTES && this.#budget.refuses(Infinity);
+    return (
+      !this.stream && this.#allotment.bytes > ALWAYS_WHOLE_BYTES && this.#budget.refuses(Infinity)
+    );
   }
 
   count(bytes: number): void {
-    if (!this.stream) this.#claim.add(bytes);
+    if (!this.stream) this.#allotment.add(bytes);
   }
 
   outgrows({ wholeUpTo }: LargeReplyRule): boolean {
-    const { bytes } = this.#claim;
+    const { bytes } = this.#allotment;
     if (this.stream || bytes <= ALWAYS_WHOLE_BYTES) return false;
     return bytes > wholeUpTo || !this.#budget.fits(0);
   }
 
   awaitRoom(): void {
-    this.#pause(!this.#budget.mayGrow(this.#claim, () => this.#pause(false)));
+    this.#pause(!this.#budget.mayGrow(this.#allotment, () => this.#pause(false)));
   }
 
   /** Returns all of the reply after its opening. What has arrived counts until that stream closes. */
@@ -63,11 +65,11 @@ export class ArrivingReply {
       objectMode: true,
       highWaterMark: PARTS_AHEAD,
       read: () => {
-        this.#claim.add(Math.min(ALWAYS_WHOLE_BYTES - this.#claim.bytes, 0));
+        this.#allotment.add(Math.min(ALWAYS_WHOLE_BYTES - this.#allotment.bytes, 0));
         if (!arrived) this.#pause(false);
       },
       destroy: (error, done) => {
-        this.#claim.release();
+        this.#allotment.release();
         if (!arrived) onAbandoned();
         done(error);
       },
@@ -88,7 +90,7 @@ export class ArrivingReply {
   /** The reply has arrived, or never will. */
   end(error?: Error): void {
     this.#pause(false);
-    if (!this.stream) this.#claim.release();
+    if (!this.stream) this.#allotment.release();
     else if (error) this.stream.destroy(error);
   }
 

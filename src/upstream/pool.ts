@@ -2,7 +2,7 @@ import type { Identity } from '../identity/identity.js';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { CallQueue } from './call-queue.js';
-import type { Claimant } from './call-queue.js';
+import type { Caller } from './call-queue.js';
 import type { Connection } from './connection.js';
 import { UpstreamError } from './errors.js';
 import type { Server, Servers } from './servers.js';
@@ -15,7 +15,7 @@ export interface PoolOptions {
   readonly idleTimeout: number;
 }
 
-export interface ConnectionNeed extends Claimant {
+export interface ConnectionNeed extends Caller {
   readonly identity: Identity;
   /** The call may change something, so its connection must never have answered an exception. */
   readonly writes: boolean;
@@ -56,7 +56,7 @@ export class Pool {
   /** Oldest first. */
   readonly #idle = new Map<Connection, Idle>();
   readonly #idleByKey = new Map<string, Connection[]>();
-  readonly #lent = new Map<Connection, Claimant>();
+  readonly #lent = new Map<Connection, Caller>();
   readonly #queue: CallQueue<Waiter>;
   #sweepIsDue = false;
   readonly #stopTidying: Cancel;
@@ -86,7 +86,7 @@ export class Pool {
     const queue = this.#queue;
     if (queue.mayTake(need, this.#free())) return this.#take(need);
     const { clock, maxQueued, maxConnections, queueTimeout } = this.#options;
-    const allBusy = `all of the ${maxConnections} metastore connections that this call may use are busy`;
+    const allBusy = `this call's share of the ${maxConnections} metastore connections is busy`;
     if (queue.sizeOf(need.priority) >= maxQueued) {
       const full = new UpstreamError(
         'queue_full',
@@ -117,9 +117,9 @@ export class Pool {
   }
 
   release(connection: Connection): void {
-    const claimant = this.#takeBack(connection);
-    if (!claimant || connection.closed) return;
-    const { poolKey } = claimant.identity;
+    const caller = this.#takeBack(connection);
+    if (!caller || connection.closed) return;
+    const { poolKey } = caller.identity;
     this.#idle.set(connection, { poolKey, since: this.#options.clock.now() });
     const own = this.#idleByKey.get(poolKey);
     if (own) own.push(connection);
@@ -135,9 +135,9 @@ export class Pool {
     const found = [...this.#idle].findLast(([each]) => this.#servers.of(each) === server);
     if (!found) return undefined;
     const [connection, { poolKey }] = found;
-    const claimant: Claimant = { identity: { poolKey }, priority: 'refresh' };
-    this.#queue.countHeld(claimant, 1);
-    return this.#lend(connection, claimant);
+    const caller: Caller = { identity: { poolKey }, priority: 'refresh' };
+    this.#queue.countHeld(caller, 1);
+    return this.#lend(connection, caller);
   }
 
   /** A client has gone. Soon after, the reads that only such clients awaited leave the queue. */
@@ -189,17 +189,17 @@ export class Pool {
     return this.#connect(need);
   }
 
-  #lend(connection: Connection, claimant: Claimant): Connection {
+  #lend(connection: Connection, caller: Caller): Connection {
     this.#leaveIdle(connection);
-    this.#lent.set(connection, claimant);
+    this.#lent.set(connection, caller);
     return connection;
   }
 
-  #takeBack(connection: Connection): Claimant | undefined {
-    const claimant = this.#lent.get(connection);
+  #takeBack(connection: Connection): Caller | undefined {
+    const caller = this.#lent.get(connection);
     this.#lent.delete(connection);
-    if (claimant) this.#queue.countHeld(claimant, -1);
-    return claimant;
+    if (caller) this.#queue.countHeld(caller, -1);
+    return caller;
   }
 
   async #connect(need: ConnectionNeed): Promise<Connection> {

@@ -52,7 +52,7 @@ export async function changesOfWrite(
     case 'roles':
     case 'privileges':
     case 'constraints':
-      return isHollow(args)
+      return canNameNothing(args)
         ? { named: [], guessed: [{ kind: effect }] }
         : certain([{ kind: effect }]);
     case 'materializedViews':
@@ -85,11 +85,11 @@ export async function changesOfWrite(
 }
 
 /** Whether the struct holds no text and no list, at any depth, and so can name nothing. */
-function isHollow({ bytes, start, end, fields }: Struct): boolean {
+function canNameNothing({ bytes, start, end, fields }: Struct): boolean {
   if (end - start > MAX_NAME_BYTES) return false;
   return fields.every((field) =>
     field.type === Type.STRUCT
-      ? isHollow(new Struct(bytes, field.start))
+      ? canNameNothing(new Struct(bytes, field.start))
       : field.type < Type.STRING,
   );
 }

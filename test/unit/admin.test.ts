@@ -91,6 +91,9 @@ test('a lookup shows what is cached of a table and how old it is', async () => {
     ],
   });
   expect((await admin.get('/v1/table?schema_name=db&table_name=t')).cached).toEqual([]);
+  expect((await admin.get('/v1/table?schema_name=%40hive%23db&table_name=p')).cached).not.toEqual(
+    [],
+  );
 });
 
 test('the status keeps an hour of totals', async () => {

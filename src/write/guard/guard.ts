@@ -174,7 +174,9 @@ export class Guard {
       if (pacer.due(current.end - current.start)) await pacer.pause();
       // Another write through the proxy may have cleared a copy, and then changed the object.
       if (stale.length > 0) await peers?.catchUp();
-      const left = stale.filter((copy) => copy.suspects.some((suspect) => suspect.holds()));
+      const left = stale.filter((copy) =>
+        copy.suspects.some((suspect) => suspect.isStillSuspect()),
+      );
       if (currentVersion && left.length > 0)
         yield [id, { kind, current, currentVersion, stale: left }];
     }

@@ -22,7 +22,7 @@ export interface Suspect {
   /** When the ledger forgets it. */
   readonly until: number;
   /** False once something has shown that it was current when it was served. */
-  holds(): boolean;
+  isStillSuspect(): boolean;
   clear(): void;
 }
 
@@ -173,7 +173,7 @@ export class Ledger implements SuspectKeeper {
         bytes,
         start,
         until: suspectUntil(copy.hitSecond),
-        holds: () => copy.size > 0 && listed?.has(id) !== false,
+        isStillSuspect: () => copy.size > 0 && listed?.has(id) !== false,
         clear: () => (listed ? void listed.delete(id) : this.#discard(copy)),
       };
       if (found.get(id)?.push(suspect) === undefined) found.set(id, [suspect]);
