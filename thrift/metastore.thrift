@@ -16,6 +16,12 @@ struct TableRequest {
   4: optional string catalog
 }
 
+struct DatabaseRequest {
+  1: string database
+  2: string catalog
+  3: list<string> capabilities
+}
+
 struct EventId {
   1: i64 id
 }
@@ -54,6 +60,7 @@ service Metastore {
   // The replies to these are read as bytes, so their results are not declared.
   void get_catalogs()
   void get_database(1: string database)
+  void get_database_req(1: DatabaseRequest request)
   void get_table(1: string database, 2: string table)
   void get_table_req(1: TableRequest request)
   void get_partition(1: string database, 2: string table, 3: list<string> values)

@@ -1,6 +1,7 @@
 import { levels } from 'pino';
 import type { Logger } from 'pino';
 import { ruleFor } from '../hive/methods/index.js';
+import type { Rule } from '../hive/rules.js';
 import type { Identity } from '../identity/identity.js';
 import { acceptSetUgi, SET_UGI_RULES } from '../identity/set-ugi.js';
 import type { CallTimes } from '../metrics/call-times.js';
@@ -13,6 +14,7 @@ import { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { LARGE_VALUE_BYTES, measure } from '../wire/extents.js';
 import type { Call, Message } from '../wire/protocol.js';
+import type { Ledger } from '../write/guard/ledger.js';
 import type { WritePath } from '../write/write-path.js';
 
 export interface DispatcherParts {
@@ -22,6 +24,7 @@ export interface DispatcherParts {
   readonly restartWait: RestartWait;
   readonly reads: ReadPath;
   readonly writes: WritePath;
+  readonly ledger: Pick<Ledger, 'keepSuspects'>;
   readonly callTimes: CallTimes;
 }
 
@@ -41,21 +44,22 @@ export class Dispatcher {
 
   /** A hit is answered synchronously. */
   handle(call: Message, session: Session): Answer {
-    const { clock, restartWait } = this.#parts;
+    const { clock, restartWait, ledger } = this.#parts;
     const startedAt = clock.now();
+    const rule = ruleFor(call.name);
+    const releaseSuspects = rule.kind === 'write' && rule.guard ? ledger.keepSuspects() : undefined;
     const answer =
       call.body.length > LARGE_VALUE_BYTES
-        ? measure(call.body).then(() => this.#route(call, session, clock.now()))
-        : this.#route(call, session, startedAt);
+        ? measure(call.body).then(() => this.#route(call, rule, session, startedAt, clock.now()))
+        : this.#route(call, rule, session, startedAt, startedAt);
     if (!(answer instanceof Promise)) return this.#record(call, session, startedAt, answer);
     const record = (response: Response): Response =>
       this.#record(call, session, startedAt, response);
-    const again = (): Answer => this.#route(call, session, clock.now());
-    return answer.then((response) =>
-      response.close
-        ? restartWait.rideOut(response, session, again).then(record)
-        : record(response),
+    const again = (): Answer => this.#route(call, rule, session, startedAt, clock.now());
+    const response = answer.then((first) =>
+      first.close ? restartWait.rideOut(first, session, again).then(record) : record(first),
     );
+    return releaseSuspects ? response.finally(releaseSuspects) : response;
   }
 
   noteGone(session: Session): void {
@@ -64,13 +68,12 @@ export class Dispatcher {
     this.#parts.restartWait.noteGone(session);
   }
 
-  #route(call: Message, session: Session, now: number): Answer {
-    const rule = ruleFor(call.name);
+  #route(call: Message, rule: Rule, session: Session, arrivedAt: number, now: number): Answer {
     switch (rule.kind) {
       case 'read':
         return this.#parts.reads.read(call, rule, session, now);
       case 'write':
-        return this.#parts.writes.write(call, rule, session);
+        return this.#parts.writes.write(call, rule, session, arrivedAt);
       case 'lock':
         return this.#parts.writes.relayLockCall(call, rule, session);
       case 'pass':

@@ -71,7 +71,7 @@ export interface Parts {
 export function createUpstream(
   settings: Settings,
   { clock, log, connector }: Dependencies,
-  budget = new Budget(maxBytesInFlight(settings)),
+  budget = new Budget(maxBytesInFlight(settings), clock),
 ): Upstream {
   const connectTimeout = settings['hive.metastore.thrift.client.connect-timeout'];
   const options = {
@@ -117,7 +117,7 @@ function replicaName(settings: Settings): string {
 export function createParts(settings: Settings, dependencies: Dependencies): Parts {
   const { clock, log, logOutput } = dependencies;
   const tls = listenerTls(settings, 'thrift');
-  const budget = new Budget(maxBytesInFlight(settings));
+  const budget = new Budget(maxBytesInFlight(settings), clock);
   const upstream = createUpstream(settings, dependencies, budget);
   const restartWait = new RestartWait(upstream.servers, clock, settings['metastore.restart-wait']);
   const warnings = new ThrottledLog(log, clock);
@@ -194,6 +194,7 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     restartWait,
     reads,
     writes,
+    ledger,
     callTimes,
   });
   const listener = new Listener({

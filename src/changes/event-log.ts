@@ -66,6 +66,8 @@ export class EventLog {
   #mustPass: number | undefined;
   /** A write failed to move the log, so the metastore's settings no longer count as proof. */
   #disproved = false;
+  /** False for a log that was seen to move, though the settings show no listener. */
+  #showedListener = false;
   #surveyedConnections = 0;
   /** The log's exactness, as the last poll found it. */
   #finding: Exactness = 'not_usable';
@@ -166,8 +168,8 @@ export class EventLog {
       return this.#turnOff(id);
     }
     // The metastore may have come back from an outage without its listener.
-    if (this.state !== 'usable' && id === cursor.id && !(await this.#reader.hasListener()))
-      return this.#turnOff(id);
+    const mayBeOff = this.state !== 'usable' && id === cursor.id && this.#showedListener;
+    if (mayBeOff && !(await this.#reader.hasListener())) return this.#turnOff(id);
     const gap = await cursor.advance(this.#reader, id, async (event) => {
       await this.#apply(await changesOf(event, this.#parts), 'event');
       this.applied++;
@@ -191,6 +193,7 @@ export class EventLog {
       const configured = !this.#disproved && (await this.#reader.hasListener());
       if (!configured || id === 0) return this.#turnOff(id, configured ? 'empty' : 'off');
     }
+    this.#showedListener = await this.#reader.hasListener();
     await this.#startAfresh(id);
     this.#enter('usable');
   }

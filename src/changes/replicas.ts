@@ -28,7 +28,7 @@ export interface SharedLeases {
 
 /** The guard's side of the stream: `write/guard/peers.ts`. */
 export interface GuardNotes {
-  /** `ageMs` is set for a note from before this replica started. */
+  /** `ageMs` is set for a note from before this replica joined. */
   onNote(replica: string, note: GuardNote, ageMs: number | undefined): void;
   onGoodbye(replica: string): void;
 }
@@ -277,7 +277,10 @@ export class Replicas {
     );
     this.#known = true;
     for await (const [id, text] of this.#entriesBefore(own))
-      this.#receive(text, { ageMs: Math.max(parseInt(own) - parseInt(id), 0), fresh });
+      this.#receive(text, {
+        ageMs: Math.max(parseInt(own) - parseInt(id), 0),
+        unread: isLater(id, this.#cursor),
+      });
     this.#cursor = own;
     await invalidator.apply([EVERYTHING], 'reset');
     // An announcement that failed meanwhile calls for another join.
@@ -301,7 +304,7 @@ export class Replicas {
   }
 
   /** Keeps leases and members in step, and returns what else the message makes out of date. */
-  #receive(text: string, past?: { ageMs: number; fresh: boolean }): readonly Change[] {
+  #receive(text: string, past?: { ageMs: number; unread: boolean }): readonly Change[] {
     const message = decodeReplicaMessage(text);
     if (!message) return [EVERYTHING];
     const { replica } = message;
@@ -315,7 +318,7 @@ export class Replicas {
         } else if (note?.kind === 'goodbye') {
           this.members.noteGoodbye(replica);
           this.#guard?.onGoodbye(replica);
-        } else if (note && (!past || past.fresh)) {
+        } else if (note && (!past || past.unread)) {
           this.#guard?.onNote(replica, note, past?.ageMs);
         }
         return message.changes;
@@ -355,4 +358,9 @@ export class Replicas {
 
 function brief(lease: AnnouncedLease): AnnouncedLease {
   return { ...lease, changes: shortened(lease.changes) };
+}
+
+function isLater(id: string, than: string): boolean {
+  const [[ms, count], [thanMs, thanCount]] = [id, than].map((each) => each.split('-').map(Number));
+  return than === '' || ms > thanMs || (ms === thanMs && count > thanCount);
 }

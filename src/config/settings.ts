@@ -73,7 +73,7 @@ export const SETTING_GROUPS = {
     'hive.metastore.username': optional(word, 'none', "The user for the proxy's own calls to the event log. Clients' calls run as the client's user."),
     'hive.metastore.thrift.client.connect-timeout': preset(timeout, '5s', 'The wait for a connection. A server that is silent this long in a call is probed, and given up if the probe takes as long.'),
     'hive.metastore.thrift.client.read-timeout': preset(timeout, '2m', 'How long a live server may stay silent in a read. A write is awaited while its socket lives.'),
-    'metastore.max-connections': preset(count, '100', 'The cap on pooled connections, for all users together.'),
+    'metastore.max-connections': preset(count, '100', 'The cap on pooled connections to each metastore, for all users together.'),
     'metastore.max-queued-calls': preset(count, '10000', 'Calls of one kind (locks, writes, reads, refreshes) that may wait for a connection. Beyond that, one of the user with the most is refused at once.'),
     'metastore.queue-timeout': preset(timeout, '10s', 'How long a call may wait for a connection.'),
     'metastore.restart-wait': preset(duration(), '2m', "For how long after the metastore goes down calls are held until it is back. After that, their clients' connections are closed at once."),

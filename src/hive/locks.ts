@@ -37,10 +37,10 @@ export interface LockIds {
   readonly transaction?: number;
 }
 
-/** A table, or one partition of it, that a lock is on. A lock does not say in which catalog. */
+/** A database, a table or one partition that a lock is on. A lock does not say in which catalog. */
 export interface LockedTable {
   readonly database: string;
-  readonly table: string;
+  readonly table: string | undefined;
   readonly partition: string | undefined;
   readonly sharedRead: boolean;
 }
@@ -50,13 +50,15 @@ function lockedTable(
   fields: Record<keyof typeof COMPONENT, number>,
 ): LockedTable[] {
   const [database, table] = [nameIn(struct, fields.database), nameIn(struct, fields.table)];
-  if (!database || !table) return [];
+  const sharedRead = struct.int32(fields.type) === SHARED_READ;
+  // Hive takes a shared lock on the database for nearly every statement, and changes nothing under it.
+  if (!database || (!table && sharedRead)) return [];
   return [
     {
       database: splitCatalog(database).database,
-      table: normalize(table),
+      table: table ? normalize(table) : undefined,
       partition: nameIn(struct, fields.partition),
-      sharedRead: struct.int32(fields.type) === SHARED_READ,
+      sharedRead,
     },
   ];
 }

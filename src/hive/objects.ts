@@ -1,7 +1,7 @@
 import { Type } from '../wire/protocol.js';
 import type { Struct } from '../wire/struct.js';
 import { normalize } from './names.js';
-import { partitionId } from './partition-names.js';
+import { exactPartitionId } from './partition-names.js';
 import type { ObjectKind } from './rules.js';
 import { valuesIn } from './targets.js';
 
@@ -111,7 +111,7 @@ export function valuesOf(partition: Struct): string[] {
 
 /** What tells an object from the others of its table or listing. A table or database needs none. */
 export function objectId(kind: ObjectKind, object: Struct): string {
-  if (kind === 'partition') return partitionId(valuesOf(object));
+  if (kind === 'partition') return exactPartitionId(valuesOf(object));
   return kind === 'function'
     ? functionId(object.text(FUNCTION.database), object.text(FUNCTION.name))
     : '';

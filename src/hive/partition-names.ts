@@ -26,6 +26,16 @@ export function partitionId(values: readonly string[]): string {
   return values.map((value) => escapeValue(withoutTrailingSpaces(value))).join('/');
 }
 
+/** PostgreSQL does tell `a ` from `a`, so only this id tells all partitions apart. */
+export function exactPartitionId(values: readonly string[]): string {
+  return values.map(escapeValue).join('/');
+}
+
+/** The `partitionId` of the partition with this exact id. */
+export function sharedId(exactId: string): string {
+  return exactId.includes(' ') ? partitionId(exactId.split('/').map(unescapeValue)) : exactId;
+}
+
 function withoutTrailingSpaces(value: string): string {
   let end = value.length;
   while (value[end - 1] === ' ') end--;

@@ -41,6 +41,8 @@ export interface ReadPathParts {
 /** What V8 spends on each key of a batch while its read waits. A call's own bytes are counted elsewhere. */
 const BYTES_PER_KEY = 700;
 const UNCOUNTED_KEYS = 16;
+/** Above a third of the budget, which large replies may fill, and below the half that would leave them no turn. */
+const KEYS_SHARE = 0.45;
 /**
  * Stands for a reply that was dropped for its size. It is private, so each reader then asks the
  * metastore again for all of its keys.
@@ -67,7 +69,7 @@ export class ReadPath {
     if (prepared.kind === 'bypass') return this.#bypass(prepared, session, prepared.reason);
     if (session.dedicated) return this.#bypass(prepared, session, 'session_settings');
     const keyBytes = Math.max(prepared.query.keys.length - UNCOUNTED_KEYS, 0) * BYTES_PER_KEY;
-    if (keyBytes > 0 && !budget.fits(keyBytes, 1 / 2))
+    if (keyBytes > 0 && !budget.fits(keyBytes, KEYS_SHARE))
       return this.#bypass(prepared, session, 'memory');
 
     const needsCheck = prepared.kind === 'checked';

@@ -1,3 +1,5 @@
+import type { Cancel, Clock } from './clock.js';
+
 /*
  * One bound on all bytes in flight: calls from their first byte to their answer, and replies from
  * their first byte until their client has read them. As the budget fills:
@@ -13,20 +15,28 @@ export const SMALL_ALLOTMENT_BYTES = 64 << 10;
 /** An allotment up to this size is never refused. `thrift.max-connections` bounds their total. */
 const TINY_BYTES = 4 << 10;
 const RESERVE_BYTES = 16 << 20;
+/** What Node may go on to read from a socket that has been paused. */
+export const READ_AHEAD_BYTES = 128 << 10;
+/** A message that takes longer than this goes on, but no longer keeps the others waiting. */
+const TURN_MS = 1000;
 
 export class Budget {
   readonly limit: number;
   used = 0;
   /**
-   * The claims that wait for room, oldest first, each with its callback and its size when it began to
+   * The allotments that wait for room, oldest first, each with its callback and its size when it began to
    * wait.
    */
   readonly #waiting = new Map<Allotment, { resume: () => void; bytes: number }>();
   #waitingBytes = 0;
-  #turn: Allotment | undefined;
+  #turn: { readonly allotment: Allotment; readonly cancel: Cancel } | undefined;
+  /** Those that have had a turn, and whose message is still arriving. */
+  readonly #admitted = new Set<Allotment>();
+  readonly #clock: Clock;
   readonly #pins = new Map<Buffer, number>();
 
-  constructor(limit: number) {
+  constructor(limit: number, clock: Clock) {
+    this.#clock = clock;
     this.limit = limit;
   }
 
@@ -70,17 +80,19 @@ export class Budget {
   /** Whether more of the allotment's message may be read. If not, `resume` is called once it may. */
   mayGrow(allotment: Allotment, resume: () => void): boolean {
     if (this.#waiting.has(allotment)) return false;
-    if (allotment.bytes <= SMALL_ALLOTMENT_BYTES || this.#turn === allotment || this.fits(0))
+    if (allotment.bytes <= SMALL_ALLOTMENT_BYTES || this.#admitted.has(allotment) || this.fits(0))
       return true;
-    this.#waiting.set(allotment, { resume, bytes: allotment.bytes });
-    this.#waitingBytes += allotment.bytes;
+    const bytes = allotment.bytes + READ_AHEAD_BYTES;
+    this.#waiting.set(allotment, { resume, bytes });
+    this.#waitingBytes += bytes;
     this.#resumeWaiters();
     return !this.#waiting.has(allotment);
   }
 
   /** The allotment's message has arrived whole, or never will. */
   endGrowth(allotment: Allotment): void {
-    if (this.#turn === allotment) this.#turn = undefined;
+    if (this.#admitted.size > 0) this.#admitted.delete(allotment);
+    if (this.#turn?.allotment === allotment) this.#endTurn();
     if (this.#waiting.size === 0) return;
     this.#stopWaiting(allotment);
     this.#resumeWaiters();
@@ -90,13 +102,20 @@ export class Budget {
     for (const [allotment, { resume }] of this.#waiting) {
       if (!this.fits(0)) {
         // While crowded, one allotment at a time may grow. It starts only once the bytes held by all but
-        // the waiting claims are within half of the limit, so that it has room to finish.
+        // the waiting ones are within half of the limit, so that it has room to finish.
         if (this.#turn || !this.fits(-this.#waitingBytes, 1 / 2)) return;
-        this.#turn = allotment;
+        this.#admitted.add(allotment);
+        const cancel = this.#clock.after(TURN_MS, () => (this.#endTurn(), this.#resumeWaiters()));
+        this.#turn = { allotment, cancel };
       }
       this.#stopWaiting(allotment);
       queueMicrotask(resume);
     }
+  }
+
+  #endTurn(): void {
+    this.#turn?.cancel();
+    this.#turn = undefined;
   }
 
   #stopWaiting(allotment: Allotment): void {

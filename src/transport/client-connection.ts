@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { Allotment, SMALL_ALLOTMENT_BYTES } from '../runtime/budget.js';
+import { Allotment, READ_AHEAD_BYTES, SMALL_ALLOTMENT_BYTES } from '../runtime/budget.js';
 import type { Budget } from '../runtime/budget.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
@@ -34,8 +34,6 @@ const SASL_ERROR = Buffer.of(0x04);
 const MESSAGE_HEAD_BYTES = 12;
 /** What V8 spends on a call that waits, however short it is. */
 const BYTES_PER_CALL = 256;
-/** What Node may go on to read from a socket that has been paused. */
-const READ_AHEAD_BYTES = 128 << 10;
 
 type Stall = 'half_sent' | 'not_reading' | 'too_much_buffered';
 const STALLED: Record<Stall, string> = {
@@ -100,6 +98,8 @@ export class ClientConnection implements ChannelEvents {
     const { channel } = this;
     this.#cancelStallTimer?.();
     this.#cancelStallTimer = undefined;
+    // A client that pipelines may never be without unsent bytes at any other moment.
+    this.#releaseSent();
     while (!this.#busy && !channel.congested && channel.writable) {
       const call = this.#calls.shift();
       if (!call) break;
@@ -109,7 +109,6 @@ export class ClientConnection implements ChannelEvents {
     const queued = this.#calls.length;
     const idle = !this.#busy && queued === 0;
     if (idle && !channel.midMessage) this.#allotment.release();
-    if (!this.#sendingSlices && !channel.hasUnsentBytes) this.#releaseUnsent();
     const lacksRoom = !channel.destroyed && this.#lacksRoom(idle);
     this.#setPaused(lacksRoom || queued >= this.#owner.limits.maxPipelinedCalls);
     if (this.#paused && !channel.destroyed) this.#abortIfOverBudget(READ_AHEAD_BYTES);
@@ -215,6 +214,10 @@ export class ClientConnection implements ChannelEvents {
     // The call has already been carried out, so the client is closed only if the reserve is used up
     // too.
     this.#abortIfOverBudget(Math.min(body.length, SMALL_ALLOTMENT_BYTES));
+  }
+
+  #releaseSent(): void {
+    if (this.#unsent && !this.#sendingSlices && !this.channel.hasUnsentBytes) this.#releaseUnsent();
   }
 
   #releaseUnsent(): void {

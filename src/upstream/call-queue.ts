@@ -32,7 +32,7 @@ export class CallQueue<Waiter extends Caller> {
     this.#poolSize = poolSize;
     const lane = (priority: Priority, least: number): Lane<Waiter> => {
       const reserve = Math.max(Math.round(poolSize * LEFT_FOR_URGENT[priority]), least);
-      return { reserve, size: 0, waiting: new Map(), held: new Map() };
+      return { reserve, size: 0, inUse: 0, waiting: new Map(), held: new Map() };
     };
     const forWrites = poolSize > 2 ? 1 : 0;
     this.#lanes = {
@@ -54,14 +54,15 @@ export class CallQueue<Waiter extends Caller> {
   /** Whether the call may take one of that many free connections. */
   mayTake(caller: Caller, free: number): boolean {
     const forOthers = Math.round(this.#poolSize * LEFT_FOR_OTHER_USERS);
-    const { reserve } = this.#lanes[caller.priority];
-    const leave = reserve + (this.#heldBy(caller) >= forOthers ? forOthers : 0);
+    const leave =
+      this.#reserveFor(caller.priority) + (this.#heldBy(caller) >= forOthers ? forOthers : 0);
     return free > Math.min(leave, this.#poolSize - 1);
   }
 
   /** Counts a connection as taken or given back. */
   countHeld(caller: Caller, change: 1 | -1): void {
     const { held } = this.#lanes[caller.priority];
+    this.#lanes[caller.priority].inUse += change;
     const count = this.#heldBy(caller) + change;
     if (count === 0) held.delete(caller.identity.poolKey);
     else held.set(caller.identity.poolKey, count);
@@ -116,6 +117,13 @@ export class CallQueue<Waiter extends Caller> {
     );
   }
 
+  /** Writes use up the room that was kept for them first, or they would take that of other users' reads. */
+  #reserveFor(priority: Priority): number {
+    const { [priority]: own, write } = this.#lanes;
+    if (priority !== 'read') return own.reserve;
+    return Math.min(own.reserve, Math.max(own.reserve - write.inUse, write.reserve + 1));
+  }
+
   #heldBy({ priority, identity }: Caller): number {
     return this.#lanes[priority].held.get(identity.poolKey) ?? 0;
   }
@@ -125,6 +133,7 @@ export class CallQueue<Waiter extends Caller> {
 interface Lane<Waiter> {
   readonly reserve: number;
   size: number;
+  inUse: number;
   readonly waiting: Map<string, Set<Waiter>>;
   readonly held: Map<string, number>;
 }

@@ -37,6 +37,8 @@ export interface ExchangeOptions {
   readonly largeReply?: LargeReplyRule;
 }
 
+const NO_ROOM = 'its reply found no room in thrift.max-buffered-size';
+
 interface PendingCall {
   readonly name: string;
   readonly resolve: (reply: Reply) => void;
@@ -142,12 +144,16 @@ export class Connection {
     const { timeout, onSlow } = pending.options;
     const { clock, connectTimeout } = this.#options;
     pending.cancelTimer = clock.after(Math.min(timeout - silence, connectTimeout), () => {
+      const { paused, stream } = pending.arriving;
+      // A stream waits for its client, whose own stall timeout bounds that.
+      if (paused && stream) this.#noteActivity();
       const quiet = clock.now() - this.#heardAt;
       if (quiet >= timeout) {
+        if (paused) return this.fail('bad_reply', NO_ROOM);
         return this.fail('timeout', `no reply within ${timeout} ms`);
       }
       // Node's timers may fire a millisecond early.
-      if (quiet >= connectTimeout - 1 && !pending.arriving.paused) onSlow?.();
+      if (quiet >= connectTimeout - 1 && !paused) onSlow?.();
       this.#watchSilence(pending, quiet);
     });
   }
@@ -157,8 +163,8 @@ export class Connection {
       arriving,
       options: { largeReply },
     } = pending;
-    if (arriving.overBudget)
-      return this.fail('bad_reply', 'its reply does not fit in thrift.max-buffered-size');
+    if (arriving.overBudget && largeReply?.otherwise !== 'stream')
+      return this.fail('bad_reply', NO_ROOM);
     if (!largeReply || !arriving.outgrows(largeReply)) return;
     if (largeReply.otherwise === 'wait') return arriving.awaitRoom();
     if (largeReply.otherwise === 'drop') return this.#closeWith(new ReplyDropped());

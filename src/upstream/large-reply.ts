@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { Allotment } from '../runtime/budget.js';
+import { Allotment, READ_AHEAD_BYTES } from '../runtime/budget.js';
 import type { Budget } from '../runtime/budget.js';
 import type { Channel } from '../transport/channel.js';
 
@@ -95,6 +95,7 @@ export class ArrivingReply {
   }
 
   #pause(paused: boolean): void {
+    if (paused !== this.paused) this.#budget.add(paused ? READ_AHEAD_BYTES : -READ_AHEAD_BYTES);
     this.paused = paused;
     this.#channel.setPaused(paused);
   }

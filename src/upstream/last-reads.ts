@@ -26,19 +26,22 @@ export class LastReads {
   readonly #reads: Partial<Record<ObjectKind, LastRead>> = {};
 
   note({ object, at }: NonNullable<ReadRule['shows']>, reply: Reply): void {
-    forget(this.#reads[object]);
+    this.forget(object);
     const size = reply.body.length;
     const isKept = !reply.rest && size <= MAX_LARGE_BYTES && isSuccess(reply);
     const read = (this.#reads[object] = { at, body: isKept ? reply.body : undefined });
     if (isKept && size > SMALL_REPLY_BYTES) large.set(read, read, { size });
   }
 
+  /** For when the client reads a list of such objects, which may show a later version. */
+  forget(kind: ObjectKind): void {
+    const read = this.#reads[kind];
+    if (read?.body && read.body.length > SMALL_REPLY_BYTES) large.delete(read);
+    this.#reads[kind] = undefined;
+  }
+
   get(kind: ObjectKind): Struct | undefined {
     const read = this.#reads[kind];
     return read?.body && firstStructAt(read.body, read.at);
   }
-}
-
-function forget(read: LastRead | undefined): void {
-  if (read?.body && read.body.length > SMALL_REPLY_BYTES) large.delete(read);
 }

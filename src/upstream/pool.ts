@@ -44,7 +44,8 @@ interface Idle {
  * is closed to make room, and if none is idle the call waits in the `CallQueue`.
  *
  * A write is awaited for as long as its socket lives, so writes could fill the pool on a server that
- * hangs. Connections to a server that is down therefore do not count against the cap.
+ * hangs. The cap therefore holds for each server, and one that is down takes no room from those that
+ * are up.
  */
 export class Pool {
   /** Calls that had to queue, and for how many milliseconds in all. */
@@ -163,10 +164,11 @@ export class Pool {
   }
 
   #free(): number {
-    let free = this.#options.maxConnections - this.busy;
-    if (this.#servers.all.every(({ failure }) => !failure)) return free;
-    for (const connection of this.#lent.keys()) if (this.#servers.of(connection).failure) free++;
-    return free;
+    const { all, anyUp } = this.#servers;
+    let mostLent = 0;
+    for (const { failure, lent } of all)
+      if (!failure || !anyUp) mostLent = Math.max(mostLent, lent);
+    return this.#options.maxConnections - this.#opening - mostLent;
   }
 
   #take(need: ConnectionNeed): Connection | Promise<Connection> {
@@ -192,13 +194,16 @@ export class Pool {
   #lend(connection: Connection, caller: Caller): Connection {
     this.#leaveIdle(connection);
     this.#lent.set(connection, caller);
+    this.#servers.of(connection).lent++;
     return connection;
   }
 
   #takeBack(connection: Connection): Caller | undefined {
     const caller = this.#lent.get(connection);
+    if (!caller) return undefined;
     this.#lent.delete(connection);
-    if (caller) this.#queue.countHeld(caller, -1);
+    this.#servers.of(connection).lent--;
+    this.#queue.countHeld(caller, -1);
     return caller;
   }
 

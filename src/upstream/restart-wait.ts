@@ -4,6 +4,8 @@ import { unavailable } from './failures.js';
 import type { Servers } from './servers.js';
 import type { Session } from './session.js';
 
+const RETRY_MS = 100;
+
 /**
  * Holds calls while the metastore restarts. Hive's client rides out a restart by trying to connect
  * again and again, but it repeats a call only once. Its connections to the proxy succeed, so the
@@ -37,7 +39,9 @@ export class RestartWait {
     const deadline = lostAt + this.#waitMs;
     let response = first;
     while (response.close?.reason === 'metastore_down' && this.#clock.now() < deadline) {
-      if (!session.gone && !this.#servers.anyUp) await this.#sleep(session, deadline);
+      // A server may seem up and still take no calls, as when the proxy is stopping.
+      const wakeAt = this.#servers.anyUp ? this.#clock.now() + RETRY_MS : deadline;
+      if (!session.gone) await this.#sleep(session, wakeAt);
       // A client that has given up may be repeating its write elsewhere.
       if (session.gone) break;
       if (this.#servers.anyUp) response = await again();
@@ -49,14 +53,14 @@ export class RestartWait {
     if (this.#waiting.size > 0) this.#waiting.get(session)?.();
   }
 
-  #sleep(session: Session, deadline: number): Promise<void> {
+  #sleep(session: Session, wakeAt: number): Promise<void> {
     return new Promise((resolve) => {
       const wake = (): void => {
         cancel();
         this.#waiting.delete(session);
         resolve();
       };
-      const cancel = this.#clock.after(deadline - this.#clock.now(), wake);
+      const cancel = this.#clock.after(wakeAt - this.#clock.now(), wake);
       this.#waiting.set(session, wake);
     });
   }

@@ -27,6 +27,8 @@ export class Server implements Address {
   recoveries = 0;
   /** How many calls it has answered. */
   answers = 0;
+  /** How many of its pooled connections are in use. */
+  lent = 0;
   probing: Promise<void> | undefined;
   cancelProbe: Cancel | undefined;
   backoff = FIRST_BACKOFF_MS;
@@ -121,6 +123,7 @@ export class Servers {
     server.cancelProbe = undefined;
     this.#log.info({ metastore: formatAddress(server) }, 'The metastore is reachable again');
     this.onRecovery?.();
+    this.pool?.serveWaiters();
   }
 
   markDown(server: Server, error: unknown): void {

@@ -39,7 +39,8 @@ export class Session {
   }
 
   noteRead({ shows }: ReadRule, reply: Reply): void {
-    if (shows && !shows.at.endsWith('[]')) (this.#lastReads ??= new LastReads()).note(shows, reply);
+    if (shows?.at.endsWith('[]')) this.#lastReads?.forget(shows.object);
+    else if (shows) (this.#lastReads ??= new LastReads()).note(shows, reply);
   }
 
   lastRead(kind: ObjectKind): Struct | undefined {

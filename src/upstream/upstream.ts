@@ -94,7 +94,8 @@ export class Upstream {
         return (reply = await this.#exchange(connection, call, kind, largeReply));
       } catch (error) {
         this.#count(error);
-        if (!connection || attemptsLeft === 0 || !this.#mayRetry(error, kind)) throw error;
+        if (!connection || !this.#mayRetry(error, kind)) throw error;
+        if (attemptsLeft === 0) throw await this.#explain(error, connection, kind);
         // The other idle connections are likely to be dead too, so the retry opens a new one.
         maxIdle = 0;
       } finally {
@@ -171,6 +172,14 @@ export class Upstream {
 
   #count(error: unknown): void {
     if (error instanceof UpstreamError) this.faults[error.code]++;
+  }
+
+  /** A server hangs up on a malformed read, and also as it dies. A probe tells which. */
+  async #explain(error: unknown, connection: Connection, kind: CallKind): Promise<unknown> {
+    if (!isRepeatable(kind) || !(error instanceof UpstreamError) || error.code !== 'lost')
+      return error;
+    await this.servers.probe(this.servers.of(connection));
+    return this.servers.anyUp ? error : new UpstreamError('unreachable', error.message, true);
   }
 
   #mayRetry(error: unknown, kind: CallKind): boolean {

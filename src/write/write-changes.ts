@@ -104,7 +104,9 @@ export function lockChanges(tables: readonly LockedTable[], defaultCatalog: stri
   // The default catalog is named too, for replicas of a release that does not know ANY_CATALOG.
   return [defaultCatalog, ANY_CATALOG].flatMap((catalog) =>
     [...byTable.values()].flatMap((parts): Change[] => {
-      const name = { catalog, database: parts[0].database, table: parts[0].table };
+      const [{ database, table }] = parts;
+      if (table === undefined) return [{ kind: 'database', catalog, database }];
+      const name = { catalog, database, table };
       if (parts.some(({ partition }) => !partition)) return [{ kind: 'tableContents', ...name }];
       const specs = parts.map(({ partition = '' }) => parsePartitionName(partition));
       return [partitionsChange(name, specs), { kind: 'tableObject', ...name }];

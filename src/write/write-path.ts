@@ -51,7 +51,12 @@ export class WritePath {
     this.#parts = parts;
   }
 
-  async write(call: Message, rule: WriteRule, session: Session): Promise<Response> {
+  async write(
+    call: Message,
+    rule: WriteRule,
+    session: Session,
+    arrivedAt: number,
+  ): Promise<Response> {
     const { defaultCatalog, quarantineMs, leases, locks, replicas } = this.#parts;
     const obstacle = replicas?.whyNoWrites;
     if (obstacle) return unavailable(`${obstacle}. The write was not sent`);
@@ -61,7 +66,13 @@ export class WritePath {
     const lease = await leases.begin(named);
     let leaseGoesOn = false;
     try {
-      const response = await this.#guardAndSend(call, { rule, args, session, changes: named });
+      const response = await this.#guardAndSend(call, {
+        rule,
+        args,
+        session,
+        changes: named,
+        arrivedAt,
+      });
       const { reply, close } = response;
       if (close?.reason === 'unknown_outcome') {
         leaseGoesOn = true;

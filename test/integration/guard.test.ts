@@ -263,5 +263,39 @@ describe.each(matrix('3.1'))('Hive %s on PostgreSQL', (version) => {
         expect(await client.ok(read)).toEqual(after);
       }
     });
+
+    test('a copy that Hive shows differently to its reader is not taken for a stale one', async () => {
+      const { client, hit } = await proxyWith(BLIND);
+      const external = hive.table('db.viewed', { keys: ['k'], parameters: { EXTERNAL: 'TRUE' } });
+      const table = withStorage({ ...external, 12: 'EXTERNAL_TABLE' }, { 6: 4, 8: ['a'] });
+      await client.ok(['create_table', { 1: table }]);
+      const partition = hive.partition('db.viewed', ['a']);
+      const serde = { ...partition[6][7], 4: 'description', 5: 'writer', 6: 'reader', 7: 1 };
+      await client.ok([
+        'add_partitions',
+        { 1: [{ ...partition, 6: { ...partition[6], 7: serde } }] },
+      ]);
+      expect((await hit(hive.allPartitions('db.viewed')))[0][6][7][4]).toBeUndefined();
+      await client.ok(hive.dropPartition('db.viewed', ['a']));
+
+      const { 1: seen } = await hit([
+        'get_table_req',
+        { 1: { ...hive.names('db.viewed'), 8: ['EXTREAD', 'EXTWRITE'], 9: 'client' } },
+      ]);
+      expect(seen[7][6]).toBe(-1);
+      await client.ok(hive.dropTable('db.viewed'));
+
+      for (const capability of ['HIVEFULLACIDWRITE', 'MANAGERAWMETADATA']) {
+        await client.ok([
+          'create_database',
+          { 1: { 1: 'legacy', 3: folder('legacy.db'), 4: new Map() } },
+        ]);
+        await hit([
+          'get_database_req',
+          { 1: { 1: 'legacy', 2: 'hive', 3: [capability], 4: 'client' } },
+        ]);
+        await client.ok(['drop_database', { 1: 'legacy', 2: true, 3: false }]);
+      }
+    });
   }
 });

@@ -1,14 +1,12 @@
 import { expect, test } from 'vitest';
 import { encodeMessage } from '../../src/wire/message-writer.js';
-import { Type } from '../../src/wire/protocol.js';
-import { containerHead, fieldHead, STOP } from '../../src/wire/splice.js';
 import { callBytes } from '../support/client.js';
 import type { Request } from '../support/client.js';
 import { encode } from '../support/codec.js';
 import { MINUTE, SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
 import { scenario, until } from '../support/scenario.js';
-import { result } from '../support/scripted-metastore.js';
+import { deferred, result } from '../support/scripted-metastore.js';
 
 const MB = 2 ** 20;
 const listing = (serial: number): Request => ['get_tables', { 1: 'db', 2: String(serial) }];
@@ -198,54 +196,76 @@ test('tiny calls that queue up count for what they cost', async () => {
   expect(peakMb()).toBeLessThan(20);
 });
 
-const emptyStructs = (count: number) =>
-  Buffer.concat([containerHead([Type.STRUCT], count), Buffer.alloc(count)]);
-const inField = (id: number, type: number, value: Buffer, before = {}) =>
-  Buffer.concat([encode(before).subarray(0, -1), fieldHead(type, id), value, STOP]);
-
-test.each<[string, (list: Buffer) => Buffer]>([
-  ['add_partitions', (list) => inField(1, Type.LIST, list)],
-  [
-    'add_partitions_req',
-    (list) => inField(1, Type.STRUCT, inField(3, Type.LIST, list, hive.names('db.p'))),
-  ],
-  ['alter_partitions', (list) => inField(3, Type.LIST, list, hive.names('db.p'))],
-  ['lock', (list) => inField(1, Type.STRUCT, inField(1, Type.LIST, list))],
-])(
-  '%s of many empty structs is relayed, while other calls go on and keep their hits',
-  async (method, bodyOf) => {
-    const { hms, connect, cached, parts } = await withListings(1);
-    hms.scripts.set(method, () => result({ 3: { 1: 'no name' } }));
-    await cached(hive.getTable('db.t'));
-    let turns = 0;
-    const sending = (await connect()).send(method, bodyOf(emptyStructs(300_000)));
-    await until(() => parts.budget.used > 300_000);
-    await until(() => ++turns && parts.upstream.calls.write > 0);
-    await sending;
-    expect([turns > 10, await cached(hive.getTable('db.t'))]).toEqual([true, [true]]);
-  },
-);
-
-test('a write of more partitions than can be listed is still guarded', async () => {
-  const { hms, ok, call } = await withListings(1, { 'thrift.max-buffered-size': '100MB' });
-  const read = hive.getPartitions('db.p', ['k=a']);
-  await ok(read);
-  const [served] = await ok(read);
-  hms.putPartition(hive.partition('db.p', ['a'], { location: 'file:/moved' }));
-  const others = serials(21_000).map((serial) => ({ 1: [String(serial)] }));
-  const { error } = await call([
-    'alter_partitions',
-    { ...hive.names('db.p'), 3: [...others, served] },
-  ]);
-  expect(error).toContain('refused to alter partition (a)');
+test('medium calls that fill the budget together are all carried out', async () => {
+  const { connect, parts, drained } = await withListings(1, { 'thrift.max-buffered-size': '32MB' });
+  const calls = serials(150).map((serial) => callBytes(largeWrite(serial, 0.125)));
+  const clients = await Promise.all(calls.map(() => connect()));
+  const replies = clients.map((client) => client.nextReply());
+  parts.budget.add(11 * MB);
+  for (const [index, { socket }] of clients.entries())
+    socket.write(calls[index].subarray(0, 70_000));
+  await until(() => parts.budget.waiting > 50);
+  parts.budget.add(-11 * MB);
+  for (const [index, { socket }] of clients.entries()) socket.write(calls[index].subarray(70_000));
+  expect(await Promise.all(replies)).toHaveLength(150);
+  await drained();
 });
 
-test('a write that is far larger than the stale table that it alters is not compared, and not sent', async () => {
-  const { hms, ok, call } = await withListings(1);
-  for (let read = 0; read < 2; read++) await ok(hive.getTable('db.t'));
-  hms.put('db.t', { columns: ['a', 'b'] });
-  const { error } = await call(
-    hive.alterTable('db.t', hive.table('db.t', { location: 'x'.repeat(MB) })),
+test('a slow sender keeps the other large calls waiting for a second only', async () => {
+  const { connect, ok, parts, clock } = await withListings(1);
+  (await connect()).socket.write(callBytes(largeWrite(1, 10)).subarray(0, 9 * MB));
+  await until(() => parts.budget.used >= 9 * MB && parts.budget.waiting === 0);
+  const writing = ok(largeWrite(2, 1));
+  await until(() => parts.budget.waiting === 1);
+  clock.advance(SECOND);
+  await writing;
+});
+
+test("framed clients' batches do not wait for room that their own keys take", async () => {
+  const { hms, connect, parts } = await withListings(1);
+  const released = deferred();
+  const large = hive.partition('db.p', ['other'], { location: 'x'.repeat(MB / 2) });
+  hms.scripts.set('get_partitions_by_names', () =>
+    released.promise.then(() => result({ 0: [large] })),
   );
-  expect(error).toMatch(/too large to be compared.*not sent/);
+  const reads = serials(30).map(async (serial) => {
+    const names = serials(1000).map((index) => `k=${serial}_${index}`);
+    return (await connect({ framed: true })).ok(hive.getPartitions('db.p', names));
+  });
+  await until(() => parts.upstream.calls.read === 30);
+  released.resolve();
+  expect(await Promise.all(reads)).toHaveLength(30);
+});
+
+test('replies that a pipelining client has read leave the budget', async () => {
+  const { hms, connect, ok, peakMb } = await withListings(1);
+  const values = serials(10).map((serial) => [String(serial)]);
+  hms.put('db.p', { keys: ['k'], location: 'x'.repeat(90_000) }, values);
+  const batch = hive.getPartitions(
+    'db.p',
+    values.map(([value]) => `k=${value}`),
+  );
+  await ok(batch);
+  const client = await connect();
+  client.socket.on(
+    'data',
+    () => (client.socket.pause(), setImmediate(() => client.socket.resume())),
+  );
+  await Promise.all(serials(60).map(() => client.send(batch[0], encode(batch[1]))));
+  expect(peakMb()).toBeLessThan(4);
+});
+
+test("a client's pause in a stream does not count against the metastore", async () => {
+  const { connect, clock, parts } = await withListings(40, {
+    'hive.metastore-cache-ttl': '0s',
+    'hive.metastore.thrift.client.read-timeout': '10s',
+  });
+  const client = await connect();
+  const reading = client.send('get_tables', encode(listing(1)[1]));
+  await new Promise((began) => client.socket.once('data', () => began(client.socket.pause())));
+  let [used, unchanged] = [0, 0];
+  await until(() => (unchanged = used === (used = parts.budget.used) ? unchanged + 1 : 0) > 2000);
+  clock.advance(20 * SECOND);
+  client.socket.resume();
+  expect((await reading).body.length).toBeGreaterThan(40 * MB);
 });

@@ -112,3 +112,24 @@ test('a queued load is sent while any of its readers waits, and a queued write i
   held[0].finish();
   expect([(await second.reply).value[1][1], hms.tables.has('db.n')]).toEqual(['p', true]);
 });
+
+test("one user's slow reads and slow writes together leave room for another's of each", async () => {
+  const { flood, ok } = await crowded();
+  await flood('ann', 100);
+  await flood('ann', 10, slowWrite);
+  for (const request of [hive.getTable('db.p'), ...URGENT]) await ok(request, 'bob');
+});
+
+test('a read that times out does not lift the cap', async () => {
+  const { flood, clock, pool, ok, parts } = await crowded({
+    'metastore.queue-timeout': '1h',
+    'hive.metastore.thrift.client.read-timeout': '2s',
+  });
+  await flood('ann', 1);
+  clock.advance(SECOND);
+  await flood('ann', 200);
+  clock.advance(SECOND);
+  await until(() => parts.upstream.faults.timeout === 1);
+  await ok(URGENT[0], 'bob');
+  expect(pool.busy).toBeLessThanOrEqual(90);
+});

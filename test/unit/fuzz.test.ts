@@ -18,6 +18,7 @@ import { MessageReader } from '../../src/wire/message-reader.js';
 import { encodeMessage } from '../../src/wire/message-writer.js';
 import { WireError } from '../../src/wire/protocol.js';
 import type { Message } from '../../src/wire/protocol.js';
+import { measure } from '../../src/wire/extents.js';
 import { Struct } from '../../src/wire/struct.js';
 import { describeDifference, differences } from '../../src/write/guard/differences.js';
 import { versionOf } from '../../src/write/guard/version.js';
@@ -115,6 +116,25 @@ test('the field reader finds what was written, and fails cleanly on damaged byte
       }
     }),
     RUNS,
+  );
+});
+
+test('a measured call has the fields of one that is walked', async () => {
+  await fc.assert(
+    fc.asyncProperty(struct, async (fields) => {
+      const many = Array.from({ length: Math.ceil(70_000 / encode(fields).length) }, () => fields);
+      const bytes = encode({
+        1: { 1: many, 2: 'x'.repeat(70_000) },
+        2: new Map([['k', { 1: many }]]),
+        3: fields,
+      });
+      const shapeOf = (body: Buffer) =>
+        ['', '1', '3'].map((path) => new Struct(body).structs(path)[0].fields);
+      const walked = shapeOf(Buffer.from(bytes));
+      await measure(bytes);
+      expect(shapeOf(bytes)).toEqual(walked);
+    }),
+    { ...RUNS, numRuns: Math.ceil(RUNS.numRuns / 200) },
   );
 });
 

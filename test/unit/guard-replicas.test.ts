@@ -46,6 +46,15 @@ test('the copies outlive a rolling update of every replica', async () => {
   expect((await last.call(undo)).error).toMatch(REFUSED);
 });
 
+test('a replica that was cut off during a handover takes it on its return', async () => {
+  const { a, b, pass, undo } = await staleOnA();
+  b.link.cut = true;
+  await a.stopGracefully();
+  await b.mend();
+  await pass(4 * SECOND);
+  expect((await b.call(undo)).error).toMatch(REFUSED);
+});
+
 test('they outlive a restart in which no replica runs', async () => {
   const { a, b, replica, undo, pass } = await staleOnA();
   for (const each of [b, a]) await each.stopGracefully();

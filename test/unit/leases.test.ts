@@ -202,3 +202,12 @@ describe('an operator', () => {
     for (const each of [a, b]) expect(hive.columnsOf((await each.ok(TABLE))[1])).toEqual(['new']);
   });
 });
+
+test.each([
+  [EXCLUSIVE, false],
+  [SHARED_READ, true],
+])('under a lock of type %i on a database, its tables are cached: %s', async (type, isCached) => {
+  const { a, b } = await locking(WAITING);
+  await a.ok(['lock', { 1: { 1: [{ 1: type, 2: 1, 3: 'db' }] } }]);
+  expect(await b.cached(TABLE, TABLE)).toEqual([false, isCached]);
+});

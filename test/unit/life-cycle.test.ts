@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
-import { scenario } from '../support/scenario.js';
+import { scenario, until } from '../support/scenario.js';
 
 const TABLE = hive.getTable('db.t');
 
@@ -63,4 +63,19 @@ test('a TTL of 0s is a live off switch, and nothing from before it comes back', 
   expect([await cached(TABLE, TABLE), await admin.metric('entries')]).toEqual([[false, false], 0]);
   reload({});
   expect(await cached(TABLE, TABLE)).toEqual([false, true]);
+});
+
+test('a call that is cut off by the stop does not wait for the metastore, even just after an outage', async () => {
+  const { app, hms, clock, begin, parts } = await scenario();
+  await hms.stop();
+  await parts.upstream.probeAll();
+  await hms.start();
+  clock.advance(SECOND);
+  await until(() => parts.upstream.servers.anyUp);
+  const gate = hms.gate('get_table_req');
+  await begin(TABLE);
+  await gate.arrived;
+  await app.close();
+  await until(() => parts.listener.connections === 0);
+  expect(parts.restartWait.size).toBe(0);
 });

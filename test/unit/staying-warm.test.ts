@@ -56,6 +56,21 @@ test('a log that is another one after an outage flushes everything', async () =>
   expect([await cached(OTHER), log.gaps]).toEqual([[false], 1]);
 });
 
+test('a log that was trusted because it moved is continued too', async () => {
+  const { hms, cached, poll, log } = await following('events', { listener: '' });
+  hms.log('OPEN_TXN');
+  await poll();
+  await cached(OTHER);
+  await hms
+    .stop()
+    .then(poll)
+    .then(() => hms.start())
+    .then(poll);
+  hms.log('OPEN_TXN');
+  await poll();
+  expect([log.state, await cached(OTHER)]).toEqual(['usable', [true]]);
+});
+
 test('a metastore that comes back without its listener turns the log off', async () => {
   const { hms, poll, log } = await following();
   await hms.stop().then(poll);

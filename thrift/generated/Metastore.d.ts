@@ -13,6 +13,7 @@ import ttypes = require('./metastore_types');
 import MetaException = ttypes.MetaException
 import Capabilities = ttypes.Capabilities
 import TableRequest = ttypes.TableRequest
+import DatabaseRequest = ttypes.DatabaseRequest
 import EventId = ttypes.EventId
 import EventsRequest = ttypes.EventsRequest
 import Event = ttypes.Event
@@ -58,6 +59,10 @@ declare class Client {
 
     get_database(database: string, callback: (error: void, response: void)=>void): void;
 
+    get_database_req(request: DatabaseRequest): Promise<void>;
+
+    get_database_req(request: DatabaseRequest, callback: (error: void, response: void)=>void): void;
+
     get_table(database: string, table: string): Promise<void>;
 
     get_table(database: string, table: string, callback: (error: void, response: void)=>void): void;
@@ -96,6 +101,7 @@ declare class Processor {
     process_get_next_notification(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_catalogs(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_database(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_get_database_req(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_table(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_table_req(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_partition(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;

@@ -205,12 +205,12 @@ const Metastore_set_ugi_args = class {
         case 2:
         if (ftype == Thrift.Type.LIST) {
           this.groups = [];
-          const _rtmp311 = input.readListBegin();
-          const _size10 = _rtmp311.size || 0;
-          for (let _i12 = 0; _i12 < _size10; ++_i12) {
-            let elem13 = null;
-            elem13 = input.readString();
-            this.groups.push(elem13);
+          const _rtmp316 = input.readListBegin();
+          const _size15 = _rtmp316.size || 0;
+          for (let _i17 = 0; _i17 < _size15; ++_i17) {
+            let elem18 = null;
+            elem18 = input.readString();
+            this.groups.push(elem18);
           }
           input.readListEnd();
         } else {
@@ -236,10 +236,10 @@ const Metastore_set_ugi_args = class {
     if (this.groups !== null && this.groups !== undefined) {
       output.writeFieldBegin('groups', Thrift.Type.LIST, 2);
       output.writeListBegin(Thrift.Type.STRING, this.groups.length);
-      for (let iter14 in this.groups) {
-        if (this.groups.hasOwnProperty(iter14)) {
-          iter14 = this.groups[iter14];
-          output.writeString(iter14);
+      for (let iter19 in this.groups) {
+        if (this.groups.hasOwnProperty(iter19)) {
+          iter19 = this.groups[iter19];
+          output.writeString(iter19);
         }
       }
       output.writeListEnd();
@@ -274,12 +274,12 @@ const Metastore_set_ugi_result = class {
         case 0:
         if (ftype == Thrift.Type.LIST) {
           this.success = [];
-          const _rtmp316 = input.readListBegin();
-          const _size15 = _rtmp316.size || 0;
-          for (let _i17 = 0; _i17 < _size15; ++_i17) {
-            let elem18 = null;
-            elem18 = input.readString();
-            this.success.push(elem18);
+          const _rtmp321 = input.readListBegin();
+          const _size20 = _rtmp321.size || 0;
+          for (let _i22 = 0; _i22 < _size20; ++_i22) {
+            let elem23 = null;
+            elem23 = input.readString();
+            this.success.push(elem23);
           }
           input.readListEnd();
         } else {
@@ -303,10 +303,10 @@ const Metastore_set_ugi_result = class {
     if (this.success !== null && this.success !== undefined) {
       output.writeFieldBegin('success', Thrift.Type.LIST, 0);
       output.writeListBegin(Thrift.Type.STRING, this.success.length);
-      for (let iter19 in this.success) {
-        if (this.success.hasOwnProperty(iter19)) {
-          iter19 = this.success[iter19];
-          output.writeString(iter19);
+      for (let iter24 in this.success) {
+        if (this.success.hasOwnProperty(iter24)) {
+          iter24 = this.success[iter24];
+          output.writeString(iter24);
         }
       }
       output.writeListEnd();
@@ -754,6 +754,86 @@ const Metastore_get_database_result = class {
   }
 
 };
+const Metastore_get_database_req_args = class {
+  constructor(args) {
+    this.request = null;
+    if (args) {
+      if (args.request !== undefined && args.request !== null) {
+        this.request = new ttypes.DatabaseRequest(args.request);
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRUCT) {
+          this.request = new ttypes.DatabaseRequest();
+          this.request[Symbol.for("read")](input);
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 0:
+          input.skip(ftype);
+          break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_database_req_args');
+    if (this.request !== null && this.request !== undefined) {
+      output.writeFieldBegin('request', Thrift.Type.STRUCT, 1);
+      this.request[Symbol.for("write")](output);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const Metastore_get_database_req_result = class {
+  constructor(args) {
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      input.skip(ftype);
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_database_req_result');
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
 const Metastore_get_table_args = class {
   constructor(args) {
     this.database = null;
@@ -971,12 +1051,12 @@ const Metastore_get_partition_args = class {
         case 3:
         if (ftype == Thrift.Type.LIST) {
           this.values = [];
-          const _rtmp321 = input.readListBegin();
-          const _size20 = _rtmp321.size || 0;
-          for (let _i22 = 0; _i22 < _size20; ++_i22) {
-            let elem23 = null;
-            elem23 = input.readString();
-            this.values.push(elem23);
+          const _rtmp326 = input.readListBegin();
+          const _size25 = _rtmp326.size || 0;
+          for (let _i27 = 0; _i27 < _size25; ++_i27) {
+            let elem28 = null;
+            elem28 = input.readString();
+            this.values.push(elem28);
           }
           input.readListEnd();
         } else {
@@ -1007,10 +1087,10 @@ const Metastore_get_partition_args = class {
     if (this.values !== null && this.values !== undefined) {
       output.writeFieldBegin('values', Thrift.Type.LIST, 3);
       output.writeListBegin(Thrift.Type.STRING, this.values.length);
-      for (let iter24 in this.values) {
-        if (this.values.hasOwnProperty(iter24)) {
-          iter24 = this.values[iter24];
-          output.writeString(iter24);
+      for (let iter29 in this.values) {
+        if (this.values.hasOwnProperty(iter29)) {
+          iter29 = this.values[iter29];
+          output.writeString(iter29);
         }
       }
       output.writeListEnd();
@@ -1094,12 +1174,12 @@ const Metastore_get_partitions_by_names_args = class {
         case 3:
         if (ftype == Thrift.Type.LIST) {
           this.names = [];
-          const _rtmp326 = input.readListBegin();
-          const _size25 = _rtmp326.size || 0;
-          for (let _i27 = 0; _i27 < _size25; ++_i27) {
-            let elem28 = null;
-            elem28 = input.readString();
-            this.names.push(elem28);
+          const _rtmp331 = input.readListBegin();
+          const _size30 = _rtmp331.size || 0;
+          for (let _i32 = 0; _i32 < _size30; ++_i32) {
+            let elem33 = null;
+            elem33 = input.readString();
+            this.names.push(elem33);
           }
           input.readListEnd();
         } else {
@@ -1130,10 +1210,10 @@ const Metastore_get_partitions_by_names_args = class {
     if (this.names !== null && this.names !== undefined) {
       output.writeFieldBegin('names', Thrift.Type.LIST, 3);
       output.writeListBegin(Thrift.Type.STRING, this.names.length);
-      for (let iter29 in this.names) {
-        if (this.names.hasOwnProperty(iter29)) {
-          iter29 = this.names[iter29];
-          output.writeString(iter29);
+      for (let iter34 in this.names) {
+        if (this.names.hasOwnProperty(iter34)) {
+          iter34 = this.names[iter34];
+          output.writeString(iter34);
         }
       }
       output.writeListEnd();
@@ -1746,6 +1826,54 @@ const MetastoreClient = class MetastoreClient {
     callback(null);
   }
 
+  get_database_req (request) {
+    this._seqid = this.new_seqid();
+    const self = this;
+    return new Promise((resolve, reject) => {
+      self._reqs[self.seqid()] = (error, result) => {
+        return error ? reject(error) : resolve(result);
+      };
+      self.send_get_database_req(request);
+    });
+  }
+
+  send_get_database_req (request) {
+    const output = new this.pClass(this.output);
+    const params = {
+      request: request
+    };
+    const args = new Metastore_get_database_req_args(params);
+    try {
+      output.writeMessageBegin('get_database_req', Thrift.MessageType.CALL, this.seqid());
+      args[Symbol.for("write")](output);
+      output.writeMessageEnd();
+      return this.output.flush();
+    }
+    catch (e) {
+      delete this._reqs[this.seqid()];
+      if (typeof output.reset === 'function') {
+        output.reset();
+      }
+      throw e;
+    }
+  }
+
+  recv_get_database_req (input, mtype, rseqid) {
+    const callback = this._reqs[rseqid] || function() {};
+    delete this._reqs[rseqid];
+    if (mtype == Thrift.MessageType.EXCEPTION) {
+      const x = new Thrift.TApplicationException();
+      x[Symbol.for("read")](input);
+      input.readMessageEnd();
+      return callback(x);
+    }
+    const result = new Metastore_get_database_req_result();
+    result[Symbol.for("read")](input);
+    input.readMessageEnd();
+
+    callback(null);
+  }
+
   get_table (database, table) {
     this._seqid = this.new_seqid();
     const self = this;
@@ -2346,6 +2474,43 @@ const MetastoreProcessor = class MetastoreProcessor {
         } else {
           result_obj = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
           output.writeMessageBegin("get_database", Thrift.MessageType.EXCEPTION, seqid);
+        }
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    }
+  }
+  process_get_database_req (seqid, input, output) {
+    const args = new Metastore_get_database_req_args();
+    args[Symbol.for("read")](input);
+    input.readMessageEnd();
+    if (this._handler.get_database_req.length === 1) {
+      new Promise((resolve) => resolve(this._handler.get_database_req.bind(this._handler)(
+        args.request
+      ))).then(result => {
+        const result_obj = new Metastore_get_database_req_result({success: result});
+        output.writeMessageBegin("get_database_req", Thrift.MessageType.REPLY, seqid);
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      }).catch(err => {
+        let result;
+        result = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+        output.writeMessageBegin("get_database_req", Thrift.MessageType.EXCEPTION, seqid);
+        result[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    } else {
+      this._handler.get_database_req(args.request, (err, result) => {
+        let result_obj;
+        if ((err === null || typeof err === 'undefined')) {
+          result_obj = new Metastore_get_database_req_result((err !== null || typeof err === 'undefined') ? err : {success: result});
+          output.writeMessageBegin("get_database_req", Thrift.MessageType.REPLY, seqid);
+        } else {
+          result_obj = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+          output.writeMessageBegin("get_database_req", Thrift.MessageType.EXCEPTION, seqid);
         }
         result_obj[Symbol.for("write")](output);
         output.writeMessageEnd();

@@ -30,6 +30,14 @@ declare class TableRequest {
       constructor(args?: { database: string; table: string; capabilities?: Capabilities; catalog?: string; });
   }
 
+declare class DatabaseRequest {
+    public database: string;
+    public catalog: string;
+    public capabilities: string[];
+
+      constructor(args?: { database: string; catalog: string; capabilities: string[]; });
+  }
+
 declare class EventId {
     public id: Int64;
 

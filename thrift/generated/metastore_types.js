@@ -230,6 +230,102 @@ const TableRequest = module.exports.TableRequest = class {
   }
 
 };
+const DatabaseRequest = module.exports.DatabaseRequest = class {
+  constructor(args) {
+    this.database = null;
+    this.catalog = null;
+    this.capabilities = null;
+    if (args) {
+      if (args.database !== undefined && args.database !== null) {
+        this.database = args.database;
+      }
+      if (args.catalog !== undefined && args.catalog !== null) {
+        this.catalog = args.catalog;
+      }
+      if (args.capabilities !== undefined && args.capabilities !== null) {
+        this.capabilities = Thrift.copyList(args.capabilities, [null]);
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.database = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.catalog = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 3:
+        if (ftype == Thrift.Type.LIST) {
+          this.capabilities = [];
+          const _rtmp36 = input.readListBegin();
+          const _size5 = _rtmp36.size || 0;
+          for (let _i7 = 0; _i7 < _size5; ++_i7) {
+            let elem8 = null;
+            elem8 = input.readString();
+            this.capabilities.push(elem8);
+          }
+          input.readListEnd();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('DatabaseRequest');
+    if (this.database !== null && this.database !== undefined) {
+      output.writeFieldBegin('database', Thrift.Type.STRING, 1);
+      output.writeString(this.database);
+      output.writeFieldEnd();
+    }
+    if (this.catalog !== null && this.catalog !== undefined) {
+      output.writeFieldBegin('catalog', Thrift.Type.STRING, 2);
+      output.writeString(this.catalog);
+      output.writeFieldEnd();
+    }
+    if (this.capabilities !== null && this.capabilities !== undefined) {
+      output.writeFieldBegin('capabilities', Thrift.Type.LIST, 3);
+      output.writeListBegin(Thrift.Type.STRING, this.capabilities.length);
+      for (let iter9 in this.capabilities) {
+        if (this.capabilities.hasOwnProperty(iter9)) {
+          iter9 = this.capabilities[iter9];
+          output.writeString(iter9);
+        }
+      }
+      output.writeListEnd();
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
 const EventId = module.exports.EventId = class {
   constructor(args) {
     this.id = null;
@@ -531,13 +627,13 @@ const Events = module.exports.Events = class {
         case 1:
         if (ftype == Thrift.Type.LIST) {
           this.events = [];
-          const _rtmp36 = input.readListBegin();
-          const _size5 = _rtmp36.size || 0;
-          for (let _i7 = 0; _i7 < _size5; ++_i7) {
-            let elem8 = null;
-            elem8 = new ttypes.Event();
-            elem8[Symbol.for("read")](input);
-            this.events.push(elem8);
+          const _rtmp311 = input.readListBegin();
+          const _size10 = _rtmp311.size || 0;
+          for (let _i12 = 0; _i12 < _size10; ++_i12) {
+            let elem13 = null;
+            elem13 = new ttypes.Event();
+            elem13[Symbol.for("read")](input);
+            this.events.push(elem13);
           }
           input.readListEnd();
         } else {
@@ -561,10 +657,10 @@ const Events = module.exports.Events = class {
     if (this.events !== null && this.events !== undefined) {
       output.writeFieldBegin('events', Thrift.Type.LIST, 1);
       output.writeListBegin(Thrift.Type.STRUCT, this.events.length);
-      for (let iter9 in this.events) {
-        if (this.events.hasOwnProperty(iter9)) {
-          iter9 = this.events[iter9];
-          iter9[Symbol.for("write")](output);
+      for (let iter14 in this.events) {
+        if (this.events.hasOwnProperty(iter14)) {
+          iter14 = this.events[iter14];
+          iter14[Symbol.for("write")](output);
         }
       }
       output.writeListEnd();

@@ -3,7 +3,7 @@ import type { Key, LoadedItem, Scope } from '../../cache/types.js';
 import { tablePath } from '../../changes/scopes.js';
 import type { DatabaseName, TableName } from '../../hive/names.js';
 import { TABLE, valuesOf } from '../../hive/objects.js';
-import { escapeValue } from '../../hive/partition-names.js';
+import { exactPartitionId } from '../../hive/partition-names.js';
 import type { ReadCall } from '../../hive/read-call.js';
 import type { Span, Struct } from '../../wire/struct.js';
 import { partitionsGone, tableGone } from '../not-found.js';
@@ -112,7 +112,7 @@ export class PartitionBatch extends ObjectBatch {
    * with the partition `a `, that must not count as a match.
    */
   protected idOf(partition: Struct): string {
-    return valuesOf(partition).map(escapeValue).join('/');
+    return exactPartitionId(valuesOf(partition));
   }
 
   protected found(partition: Struct): LoadedItem {

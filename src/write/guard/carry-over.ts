@@ -6,8 +6,9 @@ import { entriesOf, textOf } from '../../wire/struct.js';
 import type { Struct } from '../../wire/struct.js';
 import { differences } from './differences.js';
 import type { Difference } from './differences.js';
+import { partsOf } from './documents.js';
 import { COUNTS, isVolatileParameter, SPARK_SCHEMA, VOLATILE_FIELDS } from './version.js';
-import type { Version } from './version.js';
+import type { Part, Version } from './version.js';
 
 /*
  * An INSERT moves its files first, and then sends the table back with new statistics. If it read a
@@ -18,35 +19,78 @@ import type { Version } from './version.js';
 
 /** Parameters that have no effect on how a table's files are read. */
 const UNREAD_PARAMETERS = ['comment', 'spark.sql.create.version'];
+/** When Spark first alters a table, it repeats the table's partition columns in these. */
+const SPARK_PARTITION_COLUMNS = /^spark\.sql\.sources\.schema\.(numPartCols|partCol\.\d+)$/;
 
 /** Whether the difference leaves the meaning and the fate of existing files as they were. */
 export function isHarmless({ path, kind }: Difference): boolean {
   const [label, key, ...below] = path;
   if (label === 'owner' || label === 'owner type' || label === 'description') return true;
-  if (label === 'column' && kind === 'added') return true;
+  if (label === 'column' && kind === 'added' && below.length === 0) return true;
   if (label === 'column' || label === 'partition column') return below[0] === 'comment';
   if (label !== 'parameter') return false;
   if (UNREAD_PARAMETERS.includes(key)) return true;
-  return key.startsWith(SPARK_SCHEMA) && (kind === 'added' || below.at(-1) === 'comment');
+  if (SPARK_PARTITION_COLUMNS.test(key)) return kind === 'added';
+  if (key !== SPARK_SCHEMA) return false;
+  // The whole schema, one of its top-level fields, or a comment.
+  const isNew =
+    kind === 'added' && (below.length === 0 || (below.length === 2 && below[0] === 'fields'));
+  return isNew || below.slice(-2).join() === 'metadata,comment';
 }
 
 /** Whether files that were written for the served version mean the same under the current one. */
 export function keepsMeaningOfFiles(served: Version, current: Version): boolean {
-  const columnsOf = (version: Version): string[] => {
-    const columns = version.get('column');
-    return typeof columns === 'object' ? [...columns.keys()] : [];
+  const addedAtEnd = (namesIn: (version: Version) => string[]): boolean => {
+    const names = namesIn(current);
+    return namesIn(served).every((name, position) => name === names[position]);
   };
-  const columns = columnsOf(current);
-  const addedAtEnd = columnsOf(served).every((name, position) => name === columns[position]);
-  return addedAtEnd && differences(served, current).every(isHarmless);
+  return (
+    [columnsOf, sparkColumnsOf].every(addedAtEnd) && differences(served, current).every(isHarmless)
+  );
 }
 
-/** Whether the client changed nothing but volatile fields. An old client drops fields that it does not know. */
-export function changesOnlyStatistics(served: Version, sent: Version): boolean {
-  return differences(served, sent).every(
-    ({ path, kind }) =>
-      kind === 'removed' && path.length === 1 && /^(catalog|owner type|field .*)$/.test(path[0]),
-  );
+function inside(part: Part | undefined, key: string): Part | undefined {
+  return part === undefined ? undefined : partsOf(part)?.get(key);
+}
+
+function keysOf(part: Part | undefined): string[] {
+  return typeof part === 'object' ? [...part.keys()] : [];
+}
+
+function columnsOf(version: Version): string[] {
+  return keysOf(version.get('column'));
+}
+
+/** Spark's own schema ends with the partition columns, which are not in the files. */
+function sparkColumnsOf(version: Version): string[] {
+  const partitionColumns = keysOf(version.get('partition column'));
+  const fields = keysOf(inside(inside(version.get('parameter'), SPARK_SCHEMA), 'fields'));
+  return fields.filter((name) => !partitionColumns.includes(name.toLowerCase()));
+}
+
+/**
+ * Whether the client changed nothing but volatile fields. An old client leaves out the fields that it
+ * does not know. One that sends a field as zero or false has changed it, though the version omits both.
+ */
+export function changesOnlyStatistics(
+  kind: ObjectKind,
+  served: Version,
+  sentVersion: Version,
+  sent: Struct,
+): boolean {
+  const laterFields: Partial<Record<string, number>> =
+    kind === 'table'
+      ? { catalog: TABLE.catalog, 'owner type': TABLE.ownerType }
+      : { catalog: PARTITION.catalog };
+  return differences(served, sentVersion).every(({ path: [label, below], kind: change }) => {
+    const ids = laterFields[label] ?? /^field (.*)$/.exec(label)?.[1];
+    return (
+      change === 'removed' &&
+      below === undefined &&
+      ids !== undefined &&
+      sent.select(String(ids), 1).length === 0
+    );
+  });
 }
 
 /**

@@ -9,12 +9,17 @@ import { MessageType } from '../../wire/protocol.js';
 import type { Call, Reply } from '../../wire/protocol.js';
 import { eachStructAt, firstStructAt, isSuccess, resultField } from '../../wire/result.js';
 import type { Struct } from '../../wire/struct.js';
+import { differences } from './differences.js';
 import type { Owner } from './owners.js';
+import { versionOf } from './version.js';
+import type { Version } from './version.js';
 
 /** A client capability. Without it, Hive 3 and later refuse to show an insert-only table. */
 const INSERT_ONLY_TABLES = 2;
 /** The size of batch that Hive's own client uses. */
 const PARTITIONS_PER_CALL = 300;
+
+const DATABASE_VIEWS = ['HIVEFULLACIDWRITE', 'MANAGERAWMETADATA'];
 
 export class UnreadableError extends Error {
   readonly code = 'UNREADABLE';
@@ -47,6 +52,19 @@ export class CurrentObjects {
       const object = await this.#one(owner, copy);
       if (object) yield [id, object];
     }
+  }
+
+  /** Hive 4 shows a database's locations differently to each kind of client. Only the plain view has been read. */
+  async isAnotherViewOf({ kind, catalog, database }: Owner, served: Version): Promise<boolean> {
+    for (const capability of kind === 'database' ? DATABASE_VIEWS : []) {
+      const request = new types.DatabaseRequest({ database, catalog, capabilities: [capability] });
+      const call = encodeCall((client) => client.get_database_req(request));
+      const reply = await this.#exchange(call);
+      const view = isUnknownMethod(reply) ? undefined : objectIn(call, reply);
+      if (!view) break;
+      if (differences(served, versionOf(kind, view)).length === 0) return true;
+    }
+    return false;
   }
 
   #one(owner: Owner, copy: Struct): Promise<Struct | undefined> {

@@ -1,6 +1,7 @@
 import { quoted } from '../../runtime/errors.js';
 import { MAX_DEPTH } from '../../wire/scanner.js';
-import { Collection, listOf } from './version.js';
+import { JsonArray, partsOf } from './documents.js';
+import { Collection } from './version.js';
 import type { Part, Version } from './version.js';
 
 /** One way in which a newer version differs from an older one. */
@@ -22,6 +23,11 @@ export function differences(older: Version, newer: Version, sent: Version = newe
 
 type Maybe = Part | undefined;
 
+/** Clients turn an absent one into an empty one, and the other way round. */
+function isThriftCollection(part: Maybe): boolean {
+  return part instanceof Collection && !(part instanceof JsonArray);
+}
+
 function compare(
   found: Difference[],
   path: readonly string[],
@@ -30,7 +36,7 @@ function compare(
   sent: Maybe,
 ): void {
   if (older === newer) return;
-  if (older instanceof Collection || newer instanceof Collection) {
+  if (isThriftCollection(older) || isThriftCollection(newer)) {
     const empty = new Collection(false);
     [older, newer, sent] = [older ?? empty, newer ?? empty, sent ?? empty];
   }
@@ -42,7 +48,7 @@ function compare(
   }
 
   const [olderParts, newerParts] = [partsOf(older), partsOf(newer)];
-  if (!olderParts || !newerParts)
+  if (!olderParts || !newerParts || path.length > MAX_DEPTH)
     return void found.push({ path, kind: 'changed', putBack: sent === older });
   // A client that has removed or replaced the whole of it puts back nothing inside it.
   const sentParts = (sent !== undefined && partsOf(sent)) || newerParts;
@@ -82,36 +88,6 @@ function compareOrder(
   const newOrder = orderIn(newer);
   if (orderIn(older) !== newOrder)
     found.push({ path, kind: 'reordered', putBack: orderIn(sent) !== newOrder });
-}
-
-const TRINO_VIEW = /^\/\* Presto (?:Materialized )?View: (\S+) \*\/$/;
-
-/**
- * Some text is a whole document in JSON, such as Spark's or Avro's schema or Trino's view. A client
- * edits one part of it and sends the rest back, so it is compared part by part.
- */
-function partsOf(part: Part): Version | undefined {
-  if (typeof part !== 'string') return part;
-  const encoded = TRINO_VIEW.exec(part)?.[1];
-  const text = encoded ? Buffer.from(encoded, 'base64').toString() : part;
-  if (!/^\s*\{/.test(text)) return undefined;
-  try {
-    return fromJson(JSON.parse(text), 0) as Version;
-  } catch {
-    return undefined;
-  }
-}
-
-function fromJson(value: unknown, depth: number): Part {
-  if (typeof value !== 'object' || value === null || depth > MAX_DEPTH) {
-    return typeof value === 'string' ? value : JSON.stringify(value);
-  }
-  if (Array.isArray(value))
-    return listOf(
-      value.map((each) => fromJson(each, depth + 1)),
-      true,
-    );
-  return new Map(Object.entries(value).map(([key, each]) => [key, fromJson(each, depth + 1)]));
 }
 
 /** For a message: `location`, `column "c"`, `type of column "c"` or `order of columns`. */

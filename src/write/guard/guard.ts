@@ -4,7 +4,6 @@ import { displayName } from '../../hive/names.js';
 import type { GuardShape, WriteRule } from '../../hive/rules.js';
 import type { Clock } from '../../runtime/clock.js';
 import { Pacer } from '../../runtime/pacer.js';
-import { UpstreamError } from '../../upstream/errors.js';
 import type { Session } from '../../upstream/session.js';
 import { splice } from '../../wire/splice.js';
 import { Struct } from '../../wire/struct.js';
@@ -33,6 +32,7 @@ export interface Write {
   readonly rule: WriteRule;
   readonly args: Struct;
   readonly changes: readonly Change[];
+  readonly arrivedAt: number;
   readonly session: Pick<Session, 'send' | 'lastRead'>;
 }
 
@@ -56,9 +56,10 @@ const COMPARE_STRIDE_BYTES = 128 << 10;
 const MAX_GROWTH = { factor: 4, bytes: 256 << 10 };
 
 /** The state of one write's check: its reader of current versions, and the copies cleared so far. */
-interface Inquiry {
+interface CheckState {
   readonly reader: CurrentObjects;
   readonly cleared: ClearedCopy[];
+  readonly arrivedAt: number;
 }
 
 /**
@@ -91,16 +92,16 @@ export class Guard {
       (call) => write.session.send(call, 'read', { priority: 'write' }),
       this.#options.defaultCatalog,
     );
-    const inquiry = { reader, cleared: [] };
-    const verdict = shape ? await this.#judge(write, shape, inquiry) : SEND;
+    const state = { reader, cleared: [], arrivedAt: write.arrivedAt };
+    const verdict = shape ? await this.#judge(write, shape, state) : SEND;
     if (verdict.kind !== 'refuse' && hasBystanders(write))
-      await this.#clearBystanders(write, inquiry);
-    await this.#options.peers?.tellCleared(inquiry.cleared);
+      await this.#clearBystanders(write, state);
+    await this.#options.peers?.tellCleared(state.cleared);
     if (verdict.kind === 'carry over') this.carriedOver++;
     return verdict;
   }
 
-  async #judge(write: Write, shape: GuardShape, inquiry: Inquiry): Promise<Verdict> {
+  async #judge(write: Write, shape: GuardShape, state: CheckState): Promise<Verdict> {
     const { clock, defaultCatalog, carryOver, peers } = this.#options;
     const { args, session } = write;
     const subject = await subjectOf(write, shape, defaultCatalog);
@@ -115,7 +116,7 @@ export class Guard {
     let object = '';
     let lastRead: Version | undefined;
     for await (const batch of inBatches(this.#ledger, owner, sent.keys())) {
-      for await (const [id, found] of this.#staleOf(batch, inquiry)) {
+      for await (const [id, found] of this.#staleOf(batch, state)) {
         const shown = session.lastRead(owner.kind);
         lastRead ??= shown && versionOf(owner.kind, shown);
         const contested = { ...found, lastRead };
@@ -140,7 +141,7 @@ export class Guard {
    */
   async *#staleOf(
     [owner, suspects]: SuspectBatch,
-    { reader, cleared }: Inquiry,
+    { reader, cleared, arrivedAt }: CheckState,
   ): AsyncGenerator<[string, Omit<Contested, 'lastRead'>]> {
     const { peers } = this.#options;
     const { kind } = owner;
@@ -162,7 +163,8 @@ export class Guard {
         if (
           version &&
           currentVersion &&
-          differencesSince(kind, version, currentVersion).length > 0
+          differencesSince(kind, version, currentVersion).length > 0 &&
+          !(await reader.isAnotherViewOf(owner, version))
         ) {
           const until = alike.reduce((latest, each) => Math.max(latest, each.until), 0);
           stale.push({ object, version, until, suspects: alike });
@@ -174,8 +176,9 @@ export class Guard {
       if (pacer.due(current.end - current.start)) await pacer.pause();
       // Another write through the proxy may have cleared a copy, and then changed the object.
       if (stale.length > 0) await peers?.catchUp();
-      const left = stale.filter((copy) =>
-        copy.suspects.some((suspect) => suspect.isStillSuspect()),
+      const left = stale.filter(
+        (copy) =>
+          copy.until > arrivedAt && copy.suspects.some((suspect) => suspect.isStillSuspect()),
       );
       if (currentVersion && left.length > 0)
         yield [id, { kind, current, currentVersion, stale: left }];
@@ -186,16 +189,16 @@ export class Guard {
    * A drop, rename or cascade changes objects that it does not send. If their suspects were not
    * cleared first, this write would later look like a change made elsewhere.
    */
-  async #clearBystanders({ changes }: Write, inquiry: Inquiry): Promise<void> {
+  async #clearBystanders({ changes }: Write, state: CheckState): Promise<void> {
     await this.#options.peers?.gather({ changes });
     try {
       for await (const batch of search(this.#ledger, { changes })) {
-        const stale = this.#staleOf(batch, inquiry);
+        const stale = this.#staleOf(batch, state);
         while (!(await stale.next()).done);
       }
     } catch (error) {
-      // They then stay suspect, which is the safe side.
-      if (!(error instanceof UnreadableError || error instanceof UpstreamError)) throw error;
+      // A user may be allowed to drop what they cannot read. The copies then stay suspect, which is safe.
+      if (!(error instanceof UnreadableError)) throw error;
     }
   }
 }

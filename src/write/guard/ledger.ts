@@ -6,11 +6,12 @@ import type { RetiredCopy, SuspectKeeper } from '../../cache/suspects.js';
 import type { Path, Scope } from '../../cache/types.js';
 import { METHODS } from '../../hive/methods/index.js';
 import { objectId } from '../../hive/objects.js';
+import { sharedId } from '../../hive/partition-names.js';
 import type { ObjectKind } from '../../hive/rules.js';
 import { every } from '../../runtime/clock.js';
 import type { Cancel, Clock } from '../../runtime/clock.js';
 import { Pacer } from '../../runtime/pacer.js';
-import { eachStructAt, firstAt } from '../../wire/result.js';
+import { eachStructAt, firstAt, firstStructAt } from '../../wire/result.js';
 import type { FieldPath } from '../../wire/struct.js';
 import { ownerAt, pathsOf } from './owners.js';
 import type { Owner } from './owners.js';
@@ -44,6 +45,8 @@ interface Page {
 
 /** What V8 spends on bookkeeping, as measured on 64-bit Node. */
 const OVERHEAD = { copy: 170, buffer: 250, listedObject: 100 };
+/** A write that hangs in the metastore must not keep copies for ever. */
+const LONGEST_KEPT_MS = 10 * 60_000;
 const TIDY_MS = 5000;
 const TIDY_STRIDE = 5000;
 const SEARCH_STRIDE = 500;
@@ -62,10 +65,22 @@ export class Ledger implements SuspectKeeper {
   /** The cache passes one path many times in a row, so its key is made once. */
   #latest: { path: Path; key: string } | undefined;
   #tidying = false;
+  /** When each guarded write that is under way arrived, oldest first. */
+  readonly #pendingWrites = new Set<{ readonly since: number }>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
     this.close = every(clock, TIDY_MS, () => void this.#forgetOld());
+  }
+
+  /**
+   * Forgets no copy that is suspect now, until the returned function is called. A write may wait for
+   * long before it is judged, and must be judged by what was suspect when it arrived.
+   */
+  keepSuspects(): () => void {
+    const write = { since: this.#clock.now() };
+    this.#pendingWrites.add(write);
+    return () => void this.#pendingWrites.delete(write);
   }
 
   retire(path: Path, retired: RetiredCopy): void {
@@ -188,11 +203,13 @@ export class Ledger implements SuspectKeeper {
     visit: (id: string, copy: Copy, listed?: Map<string, number>) => void,
   ): Promise<void> {
     const pacer = new Pacer(SEARCH_STRIDE);
+    const horizon = this.#horizon();
     for (const copy of this.#copiesOf(owner, ids)) {
       if (pacer.due()) await pacer.pause();
-      if (copy.size === 0 || suspectUntil(copy.hitSecond) <= this.#clock.now()) continue;
+      if (copy.size === 0 || suspectUntil(copy.hitSecond) <= horizon) continue;
       if (copy.item !== '' || owner.kind === 'table' || owner.kind === 'database') {
-        visit(copy.item, copy);
+        const id = copy.item && copy.label ? exactIdOf(copy) : copy.item;
+        if (!ids || ids.has(id) || id === '') visit(id, copy);
         continue;
       }
       const listed = await (copy.starts ??= this.#index(
@@ -213,7 +230,7 @@ export class Ledger implements SuspectKeeper {
       const byItem = this.#pages.get(this.#keyOf(path))?.byItem;
       if (!byItem) continue;
       // The item of a whole reply is '', whatever objects it holds.
-      for (const item of ids ? new Set(['', ...ids]) : byItem.keys()) {
+      for (const item of ids ? new Set(['', ...ids, ...[...ids].map(sharedId)]) : byItem.keys()) {
         for (let copy = byItem.get(item); copy; copy = copy.next) yield copy;
       }
     }
@@ -239,6 +256,13 @@ export class Ledger implements SuspectKeeper {
     copy.size += extra;
     this.bytes += extra;
     return starts;
+  }
+
+  /** Copies that stopped being suspect by this time are of no more use. */
+  #horizon(): number {
+    const now = this.#clock.now();
+    for (const { since } of this.#pendingWrites) if (now - since < LONGEST_KEPT_MS) return since;
+    return now;
   }
 
   #keyOf(path: Path): string {
@@ -286,8 +310,8 @@ export class Ledger implements SuspectKeeper {
   async #forgetOld(): Promise<void> {
     if (this.#tidying) return;
     this.#tidying = true;
-    const now = this.#clock.now();
-    const isOld = ({ hitSecond }: Copy): boolean => suspectUntil(hitSecond) <= now;
+    const horizon = this.#horizon();
+    const isOld = ({ hitSecond }: Copy): boolean => suspectUntil(hitSecond) <= horizon;
     const pacer = new Pacer(TIDY_STRIDE);
     for (const [key, page] of this.#pages) {
       for (const item of page.byItem.keys()) {
@@ -308,4 +332,10 @@ export class Ledger implements SuspectKeeper {
 function objectsAt(label: string): FieldPath {
   const rule = METHODS.get(label);
   return (rule?.kind === 'read' && rule.shows?.at) || '';
+}
+
+/** A partition that was read alone is cached under an id without trailing spaces, which others may share. */
+function exactIdOf(copy: Copy): string {
+  const partition = firstStructAt(unpack(copy), objectsAt(copy.label));
+  return partition ? objectId('partition', partition) : copy.item;
 }

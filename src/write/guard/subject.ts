@@ -1,7 +1,7 @@
 import type { Change } from '../../changes/change.js';
 import { CONTEXT, functionId, objectId } from '../../hive/objects.js';
-import { partitionId } from '../../hive/partition-names.js';
-import type { GuardShape, ObjectKind } from '../../hive/rules.js';
+import { exactPartitionId, sharedId } from '../../hive/partition-names.js';
+import type { GuardShape, ObjectKind, Target } from '../../hive/rules.js';
 import { MAX_NAME_BYTES, nameIn, namesIn, valuesAt } from '../../hive/targets.js';
 import type { Named } from '../../hive/targets.js';
 import { Pacer } from '../../runtime/pacer.js';
@@ -41,7 +41,7 @@ export async function subjectOf(
   const owner = struct && ownerOf(shape.object, namesIn(struct, target, defaultCatalog));
   const { sends } = shape;
   if (!owner) return undefined;
-  if (sends === undefined) return dropOf(owner, changes);
+  if (sends === undefined) return dropOf(owner, changes, hasTrailingSpace(struct, target));
 
   // After a rename the object carries its new name, and the call gives the old one.
   const oldValues = shape.oldValues === undefined ? [] : valuesAt(args, shape.oldValues);
@@ -50,7 +50,7 @@ export async function subjectOf(
       return functionId(owner.database, nameIn(struct, target.function));
     if (owner.kind !== 'partition') return '';
     return oldValues.length > 0
-      ? partitionId(oldValues)
+      ? exactPartitionId(oldValues)
       : objectId(owner.kind, new Struct(args.bytes, start));
   };
   const ids = new Set<string>();
@@ -80,20 +80,28 @@ function ownerOf(kind: ObjectKind, { catalog, database, table }: Named): Owner |
   return table === undefined ? undefined : { kind, catalog, database, table };
 }
 
-function dropOf(owner: Owner, [change]: readonly Change[]): Subject {
+function hasTrailingSpace(struct: Struct, { values = [], names }: Target): boolean {
+  const texts = [
+    ...values.flatMap((path) => valuesAt(struct, path)),
+    ...(names ? struct.texts(names) : []),
+  ];
+  return texts.some((text) => text.endsWith(' ') || text.includes(' /'));
+}
+
+function dropOf(owner: Owner, [change]: readonly Change[], trailingSpace: boolean): Subject {
   const named = owner.kind === 'partition' && change.kind === 'partitions' ? change : undefined;
-  // The name of a partition may have its columns in any order.
-  const unordered = (id: string): string => id.split('/').sort().join('/');
-  const anyOrder =
-    named?.ids && (named.columns?.length ?? 1) > 1 ? new Set(named.ids.map(unordered)) : undefined;
+  // A change's ids leave out trailing spaces, and the name of a partition may have its columns in any order.
+  const isExact = !trailingSpace && (named?.columns?.length ?? 1) === 1;
+  const loosely = (id: string): string => sharedId(id).split('/').sort().join('/');
+  const looseIds = named?.ids && !isExact ? new Set(named.ids.map(loosely)) : undefined;
   return {
     owner,
-    ids: named?.ids && !anyOrder ? new Set(named.ids) : undefined,
+    ids: named?.ids && isExact ? new Set(named.ids) : undefined,
     async among(wanted) {
       const dropped = new Map<string, number[]>();
       const pacer = new Pacer(MAX_LISTED_IDS / 10);
       for (const id of wanted) {
-        if (anyOrder?.has(unordered(id)) !== false) dropped.set(id, NO_OBJECTS);
+        if (looseIds?.has(loosely(id)) !== false) dropped.set(id, NO_OBJECTS);
         if (pacer.due()) await pacer.pause();
       }
       return dropped;

@@ -52,7 +52,7 @@ export function judgeAlter(
   // A deliberate change back also equals the stale copy, and carrying it over would lose it in
   // silence. So there must be a sign that the client did build on that copy.
   const isBaseOfWrite = ({ object, version }: StaleCopy): boolean =>
-    changesOnlyStatistics(version, sentVersion) &&
+    changesOnlyStatistics(kind, version, sentVersion, sent) &&
     (lastRead && isSameObject(lastRead, version)
       ? differences(lastRead, version).length === 0
       : bringsOwnCounts(kind, object, current, sent));
@@ -100,10 +100,25 @@ export function differencesSince(
   current: Version,
   sent?: Version,
 ): Difference[] {
-  const found = differences(served, current, sent);
-  // Hive 4 lets a client read partitions without their columns.
-  const readWithoutColumns = kind === 'partition' && !served.has('column');
-  return readWithoutColumns ? found.filter(({ path }) => path[0] !== 'column') : found;
+  return differences(served, current, sent).filter((each) => !dependsOnTheRead(kind, served, each));
+}
+
+const MINUS_ONE = 'ffffffff';
+
+/** Whether the metastore shows one and the same object in both ways, depending on how it is asked. */
+function dependsOnTheRead(
+  kind: ObjectKind,
+  served: Version,
+  { path: [label], kind: change }: Difference,
+): boolean {
+  // Hive 4 hides the number of buckets from a client that does not claim to understand them.
+  if (label === 'number of buckets')
+    return served.get(label) === MINUS_ONE && served.has('bucket column');
+  if (kind !== 'partition') return false;
+  // It lets a client read partitions without their columns.
+  if (label === 'column') return !served.has(label);
+  // Listings leave out the serde's description, classes and type.
+  return change !== 'changed' && /^field 6\.7\.[4-7]$/.test(label);
 }
 
 function objectionTo(conflicts: readonly Conflict[]): Objection {

@@ -176,7 +176,12 @@ function addFields(
 /** Normalises a value, because clients send back what they read, but not always in the same spelling. */
 function respell(label: string, part: Part): Part {
   if (typeof part !== 'string') return part;
-  if (label === 'name' || label === 'type') return part.toLowerCase();
+  if (label === 'name') return part.toLowerCase();
+  // The name of a nested field, which a colon follows, keeps its case in the metastore.
+  if (label === 'type')
+    return part.replace(/[^<>(),:]+:?/g, (word) =>
+      word.endsWith(':') ? word : word.toLowerCase(),
+    );
   return label.endsWith('location') ? part.replace(':///', ':/').replace(/\/$/, '') : part;
 }
 

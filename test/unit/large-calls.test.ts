@@ -1,0 +1,61 @@
+import { expect, test } from 'vitest';
+import { Type } from '../../src/wire/protocol.js';
+import { containerHead, fieldHead, STOP } from '../../src/wire/splice.js';
+import { encode } from '../support/codec.js';
+import * as hive from '../support/hive.js';
+import { scenario, until } from '../support/scenario.js';
+import { result } from '../support/scripted-metastore.js';
+
+const MB = 2 ** 20;
+const serials = (count: number) => Array.from({ length: count }, (_, serial) => serial);
+const emptyStructs = (count: number) =>
+  Buffer.concat([containerHead([Type.STRUCT], count), Buffer.alloc(count)]);
+const inField = (id: number, type: number, value: Buffer, before = {}) =>
+  Buffer.concat([encode(before).subarray(0, -1), fieldHead(type, id), value, STOP]);
+
+test.each<[string, (list: Buffer) => Buffer]>([
+  ['add_partitions', (list) => inField(1, Type.LIST, list)],
+  [
+    'add_partitions_req',
+    (list) => inField(1, Type.STRUCT, inField(3, Type.LIST, list, hive.names('db.p'))),
+  ],
+  ['alter_partitions', (list) => inField(3, Type.LIST, list, hive.names('db.p'))],
+  ['lock', (list) => inField(1, Type.STRUCT, inField(1, Type.LIST, list))],
+])(
+  '%s of many empty structs is relayed, while other calls go on and keep their hits',
+  async (method, bodyOf) => {
+    const { hms, connect, cached, parts } = await scenario();
+    hms.scripts.set(method, () => result({ 3: { 1: 'no name' } }));
+    await cached(hive.getTable('db.t'));
+    let turns = 0;
+    const sending = (await connect()).send(method, bodyOf(emptyStructs(300_000)));
+    await until(() => parts.budget.used > 300_000);
+    await until(() => ++turns && parts.upstream.calls.write > 0);
+    await sending;
+    expect([turns > 10, await cached(hive.getTable('db.t'))]).toEqual([true, [true]]);
+  },
+);
+
+test('a write of more partitions than can be listed is still guarded', async () => {
+  const { hms, ok, call } = await scenario();
+  const read = hive.getPartitions('db.p', ['k=a']);
+  await ok(read);
+  const [served] = await ok(read);
+  hms.putPartition(hive.partition('db.p', ['a'], { location: 'file:/moved' }));
+  const others = serials(21_000).map((serial) => ({ 1: [String(serial)] }));
+  const { error } = await call([
+    'alter_partitions',
+    { ...hive.names('db.p'), 3: [...others, served] },
+  ]);
+  expect(error).toContain('refused to alter partition (a)');
+});
+
+test('a write that is far larger than the stale table that it alters is not compared, and not sent', async () => {
+  const { hms, ok, call } = await scenario();
+  for (let read = 0; read < 2; read++) await ok(hive.getTable('db.t'));
+  hms.put('db.t', { columns: ['a', 'b'] });
+  const { error } = await call(
+    hive.alterTable('db.t', hive.table('db.t', { location: 'x'.repeat(MB) })),
+  );
+  expect(error).toMatch(/too large to be compared.*not sent/);
+});
