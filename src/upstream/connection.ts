@@ -70,7 +70,8 @@ export class Connection {
       onBytes: (count) => {
         this.#noteActivity();
         this.#pending?.arriving.count(count);
-        return true;
+        // A socket that has been destroyed still delivers what it had read.
+        return !this.#closed;
       },
       onMessage: (reply) => this.#receive(reply),
       onFault: (error) => this.fail('bad_reply', `its reply is unusable: ${causeOf(error)}`),

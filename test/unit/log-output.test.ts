@@ -6,7 +6,7 @@ import { adminOf } from '../support/admin.js';
 import { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
 import { scriptedMetastore } from '../support/scenario.js';
-import { accepts, eventually, freePort } from '../systems/process.js';
+import { eventually, freePort } from '../systems/process.js';
 import { COMMAND, setFlags } from '../systems/proxy.js';
 
 test.each([
@@ -32,13 +32,12 @@ test.each([
     });
     onTestFinished(() => void child.kill('SIGKILL'));
     if (fault === 'a pipe that is closed') child.stdout!.destroy();
-    await eventually('the proxy', () => accepts(adminPort));
+    const admin = adminOf(`http://127.0.0.1:${adminPort}`);
+    await eventually('the proxy', () => admin.request('/readyz').catch(() => false));
 
     const client = await Client.connect(port, { user: 'u'.repeat(1000) });
     await Promise.all(Array.from({ length: 3000 }, () => client.ok(hive.getTable('db.t'))));
-    expect(
-      await adminOf(`http://127.0.0.1:${adminPort}`).metric('dropped_log_lines_total'),
-    ).toBeGreaterThan(500);
+    expect(await admin.metric('dropped_log_lines_total')).toBeGreaterThan(500);
     child.kill('SIGTERM');
     expect(await once(child, 'exit')).toEqual([0, null]);
   },
