@@ -38,11 +38,12 @@ const running = () =>
 async function step(client: Client) {
   const counter = random.pick(counters);
   if (random.chance(0.0005)) client.socket.write('not thrift');
-  if (random.chance(0.002)) {
+  const perMille = random.below(1000);
+  if (perMille < 2) {
     counts.failingCalls++;
     if ((await client.call(random.pick(FAILING_CALLS))).error === undefined)
       throw new Error('A failing call succeeded');
-  } else if (random.chance(0.002)) {
+  } else if (perMille < 4) {
     const value = String(++journalSerial);
     await client.ok(hive.addPartitions(JOURNAL, [[value]]));
     journal.push(`k=${value}`);

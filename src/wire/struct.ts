@@ -160,8 +160,8 @@ export class Struct implements Span {
       const struct =
         depth === 0 ? this : value.type === Type.STRUCT && new Struct(bytes, value.start);
       const field = struct && struct.field(steps[depth]);
-      if (!field) return yield { ...value, type: Type.STOP };
-      value = field;
+      value = field || { ...value, type: Type.STOP };
+      if (!field) break;
     }
     yield value;
   }

@@ -92,7 +92,7 @@ describe.each(['valkey', 'redis'] as const)(
       ];
       for (const upset of [
         (on: boolean) => valkey.command(`config set maxmemory ${Number(on)}`),
-        (on: boolean) => relay.setBroken(on),
+        (on: boolean) => Promise.resolve(relay.setBroken(on)),
       ]) {
         await Promise.all([a.warm(), b.warm()]);
         await upset(true);

@@ -18,7 +18,8 @@ const IDS_PER_BATCH = 3000;
 export async function* search(ledger: Ledger, wanted: Search): AsyncGenerator<SuspectBatch> {
   if ('owner' in wanted) {
     const { owner, ids } = wanted;
-    return yield* inBatches(ledger, owner, await ledger.idsOf(owner, ids && new Set(ids)));
+    yield* inBatches(ledger, owner, await ledger.idsOf(owner, ids && new Set(ids)));
+    return;
   }
   let left = MAX_BYSTANDERS;
   for (const change of wanted.changes) {
