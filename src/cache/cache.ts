@@ -31,7 +31,17 @@ export type Result<Answer> = {
 
 type Joins<Answer> = Map<Load<Answer>, [index: number, slot: Slot<Load<Answer>>][]>;
 
+/** The indexes of the keys that must be loaded, and of those that are due for a refresh. */
+interface LookUp {
+  readonly lacking: number[] | undefined;
+  readonly aging: number[] | undefined;
+  /** One of the lacking keys is cached as "not found", which only a checked read may use. */
+  readonly needsCheck: boolean;
+}
+
 const SCAN_STRIDE = 2000;
+/** A query with more keys than this is looked up and claimed in turns. */
+const KEY_STRIDE = 2000;
 
 /**
  * A read-through cache. A read looks up each of its keys. Those that are young enough are hits, and
@@ -60,7 +70,7 @@ export class Cache<Answer> {
   }
 
   /**
-   * Answers synchronously if every key is a hit. `checked` says that all of the origin's changes up
+   * Answers synchronously if every key is a hit, and they are few. `checked` says that all of the origin's changes up
    * to the reader's arrival have been applied. Returns undefined if the answer needs that.
    */
   read(
@@ -70,29 +80,10 @@ export class Cache<Answer> {
     reader: Reader,
   ): Result<Answer> | Promise<Result<Answer>> | undefined {
     const { keys, region } = query;
-    const { ttl, missingTtl, refresh } = region.lifetimes;
-    const second = Math.floor(now / 1000);
+    if (keys.length > KEY_STRIDE) return this.#readInTurns(query, now, checked, reader);
     const values = new Array<Packed>(keys.length);
-    let lacking: number[] | undefined;
-    let aging: number[] | undefined;
-    let path: Path | undefined;
-    let node;
-
-    for (let index = 0; index < keys.length; index++) {
-      const key = keys[index];
-      if (key.path !== path) node = this.#store.root.descend((path = key.path));
-      const slot = node?.slot(key.item, key.variant);
-      const age = slot?.stamp ? now - slot.stamp.loadedAt : Infinity;
-      if (!slot || age >= (slot.stamp?.missing ? missingTtl : ttl)) {
-        (lacking ??= []).push(index);
-        continue;
-      }
-      if (query.checksMissing && !checked && slot.stamp?.missing) return undefined;
-      this.#store.noteHit(slot, second, checked);
-      values[index] = slot;
-      if (refresh > 0 && age >= refresh && !slot.claim) (aging ??= []).push(index);
-    }
-
+    const { lacking, aging, needsCheck } = this.#lookUp(query, values, 0, now, checked);
+    if (needsCheck) return undefined;
     if (aging) this.#refresh(query, aging);
     if (lacking) return this.#complete(query, values.map(snapshot), lacking, now, checked, reader);
     region.hits += keys.length;
@@ -165,6 +156,67 @@ export class Cache<Answer> {
     }
   }
 
+  /** Puts the hits among the next `KEY_STRIDE` keys into `values`. */
+  #lookUp(
+    query: Query<Answer>,
+    values: Packed[],
+    from: number,
+    now: number,
+    checked: boolean,
+  ): LookUp {
+    const { keys, region } = query;
+    const { ttl, missingTtl, refresh } = region.lifetimes;
+    const second = Math.floor(now / 1000);
+    const to = Math.min(from + KEY_STRIDE, keys.length);
+    let lacking: number[] | undefined;
+    let aging: number[] | undefined;
+    let needsCheck = false;
+    let path: Path | undefined;
+    let node;
+    for (let index = from; index < to; index++) {
+      const key = keys[index];
+      if (key.path !== path) node = this.#store.root.descend((path = key.path));
+      const slot = node?.slot(key.item, key.variant);
+      const age = slot?.stamp ? now - slot.stamp.loadedAt : Infinity;
+      if (!slot || age >= (slot.stamp?.missing ? missingTtl : ttl)) {
+        (lacking ??= []).push(index);
+      } else if (query.checksMissing && !checked && slot.stamp?.missing) {
+        needsCheck = true;
+        (lacking ??= []).push(index);
+      } else {
+        this.#store.noteHit(slot, second, checked);
+        values[index] = slot;
+        if (refresh > 0 && age >= refresh && !slot.claim) (aging ??= []).push(index);
+      }
+    }
+    return { lacking, aging, needsCheck };
+  }
+
+  /** What would need a check is loaded again. Each stride that is due for a refresh gets its own. */
+  async #readInTurns(
+    query: Query<Answer>,
+    now: number,
+    checked: boolean,
+    reader: Reader,
+  ): Promise<Result<Answer>> {
+    const { keys, region } = query;
+    const values = new Array<Packed>(keys.length);
+    const allLacking: number[] = [];
+    const pacer = new Pacer(1);
+    for (let from = 0; from < keys.length; from += KEY_STRIDE) {
+      await pacer.pause();
+      const { lacking = [], aging } = this.#lookUp(query, values, from, now, checked);
+      for (let index = from; index < from + KEY_STRIDE; index++)
+        if (values[index]) values[index] = snapshot(values[index]);
+      if (aging) this.#refresh(query, aging);
+      allLacking.push(...lacking);
+    }
+    if (allLacking.length > 0)
+      return this.#complete(query, values, allLacking, now, checked, reader);
+    region.hits += keys.length;
+    return { outcome: 'hit', values };
+  }
+
   #slotOf({ path, item, variant }: Key): Slot<Load<Answer>> | undefined {
     return this.#store.root.descend(path)?.slot(item, variant);
   }
@@ -195,11 +247,19 @@ export class Cache<Answer> {
     const own = new Load(this.#store, query, false);
     const joins: Joins<Answer> = new Map();
     let held = 0;
+    const pacer = new Pacer(KEY_STRIDE + 1);
     for (const index of lacking) {
+      if (pacer.due()) await pacer.pause();
       const slot = this.#slotOf(keys[index]);
       const other = slot?.claim;
       // A refresh is never joined: it may be waiting behind every foreground call.
-      if (slot && other && !other.background && now - other.startedAt < region.lifetimes.ttl) {
+      // Nor is a load that is still claiming its keys, because joining it would send it too soon.
+      if (
+        slot &&
+        other?.isSent &&
+        !other.background &&
+        now - other.startedAt < region.lifetimes.ttl
+      ) {
         const joined = joins.get(other) ?? [];
         joined.push([index, slot]);
         joins.set(other, joined);

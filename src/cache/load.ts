@@ -37,6 +37,10 @@ export class Load<Answer> {
     return this.#wanted.size;
   }
 
+  get isSent(): boolean {
+    return this.#done !== undefined;
+  }
+
   get indexes(): Iterable<number> {
     return this.#wanted.keys();
   }

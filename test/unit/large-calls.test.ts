@@ -59,3 +59,23 @@ test('a write that is far larger than the stale table that it alters is not comp
   );
   expect(error).toMatch(/too large to be compared.*not sent/);
 });
+
+test('batches too large for one turn get the right partitions while they overlap each other and a write', async () => {
+  const { hms, ok, cached, parts } = await scenario();
+  const values = serials(7000).map((serial) => [String(serial).padStart(4, '0')]);
+  hms.put('db.p', { keys: ['k'] }, values);
+  const batch = (from: number) =>
+    hive.getPartitions(
+      'db.p',
+      values.slice(from, from + 5000).map(([value]) => `k=${value}`),
+    );
+  const moved = hive.partition('db.p', ['3000'], { location: 'file:/moved' });
+  const reads = [0, 1000, 2000].map((from) => ok(batch(from)));
+  await ok(hive.alterPartition('db.p', moved));
+  for (const [index, reply] of (await Promise.all(reads)).entries())
+    expect(reply.map((partition) => partition[1])).toEqual(
+      values.slice(index * 1000, index * 1000 + 5000),
+    );
+  expect((await ok(batch(0)))[3000][6][2]).toBe('file:/moved');
+  expect([await cached(batch(0)), parts.budget.used]).toEqual([[true], 0]);
+});
