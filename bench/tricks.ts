@@ -39,6 +39,13 @@ const TRICKS: [name: string, work: keyof typeof WORKS, file: string, from: RegEx
   ],
   ['The spare buffer', 'batches', 'wire/spare-buffer.js', /size < LEAST_BYTES/, 'true'],
   [
+    'The roster',
+    'a connection per call',
+    'transport/roster.js',
+    /^[^]*$/,
+    'export class Roster extends Set { all() { return [...this]; } }',
+  ],
+  [
     'Our own histogram',
     'kept connections',
     'metrics/call-times.js',

@@ -17,8 +17,8 @@ const TINY_BYTES = 4 << 10;
 const RESERVE_BYTES = 16 << 20;
 /** What Node may go on to read from a socket that has been paused. */
 export const READ_AHEAD_BYTES = 128 << 10;
-/** A message that takes longer than this goes on, but no longer keeps the others waiting. */
-const TURN_MS = 1000;
+/** A message that grows by less than this in a second goes on, but no longer keeps the others waiting. */
+const SLOW = { bytes: 4 << 20, ms: 1000 };
 
 export class Budget {
   readonly limit: number;
@@ -80,8 +80,8 @@ export class Budget {
   /** Whether more of the allotment's message may be read. If not, `resume` is called once it may. */
   mayGrow(allotment: Allotment, resume: () => void): boolean {
     if (this.#waiting.has(allotment)) return false;
-    if (allotment.bytes <= SMALL_ALLOTMENT_BYTES || this.#admitted.has(allotment) || this.fits(0))
-      return true;
+    if (allotment.bytes <= SMALL_ALLOTMENT_BYTES || this.fits(0)) return true;
+    if (this.#admitted.has(allotment) && !this.#roomIsComing()) return true;
     const bytes = allotment.bytes + READ_AHEAD_BYTES;
     this.#waiting.set(allotment, { resume, bytes });
     this.#waitingBytes += bytes;
@@ -98,19 +98,47 @@ export class Budget {
     this.#resumeWaiters();
   }
 
+  /** Nearly all is taken, but much of it by messages that have arrived, and that will soon be gone. */
+  #roomIsComing(): boolean {
+    if (this.fits(0, 0.9)) return false;
+    let arriving = this.#waitingBytes;
+    for (const each of this.#admitted) if (!this.#waiting.has(each)) arriving += each.bytes;
+    return !this.fits(-arriving, 1 / 8);
+  }
+
   #resumeWaiters(): void {
-    for (const [allotment, { resume }] of this.#waiting) {
+    for (const allotment of this.#admitted) {
+      if (!this.#waiting.has(allotment)) continue;
+      if (this.#roomIsComing()) return;
+      this.#resume(allotment);
+    }
+    for (const allotment of this.#waiting.keys()) {
       if (!this.fits(0)) {
         // While crowded, one allotment at a time may grow. It starts only once the bytes held by all but
         // the waiting ones are within half of the limit, so that it has room to finish.
         if (this.#turn || !this.fits(-this.#waitingBytes, 1 / 2)) return;
-        this.#admitted.add(allotment);
-        const cancel = this.#clock.after(TURN_MS, () => (this.#endTurn(), this.#resumeWaiters()));
-        this.#turn = { allotment, cancel };
+        this.#giveTurn(allotment);
       }
-      this.#stopWaiting(allotment);
-      queueMicrotask(resume);
+      this.#resume(allotment);
     }
+  }
+
+  #resume(allotment: Allotment): void {
+    const waiter = this.#waiting.get(allotment);
+    this.#stopWaiting(allotment);
+    if (waiter) queueMicrotask(waiter.resume);
+  }
+
+  #giveTurn(allotment: Allotment): void {
+    const before = allotment.bytes;
+    const cancel = this.#clock.after(SLOW.ms, () => {
+      const isSlow = allotment.bytes - before < SLOW.bytes && !this.#waiting.has(allotment);
+      if (!isSlow) return this.#giveTurn(allotment);
+      this.#endTurn();
+      this.#resumeWaiters();
+    });
+    this.#admitted.add(allotment);
+    this.#turn = { allotment, cancel };
   }
 
   #endTurn(): void {

@@ -47,6 +47,8 @@ const STALLED: Record<Stall, string> = {
  * answers them. A client that sends too much, or stops halfway through a call or a reply, is closed.
  */
 export class ClientConnection implements ChannelEvents {
+  /** Its index in the listener's roster. */
+  place = 0;
   readonly channel: Channel;
   readonly #owner: ConnectionOwner;
   readonly #handler: CallHandler;

@@ -11,6 +11,7 @@ import { ClientConnection } from './client-connection.js';
 import type { ClientLimits, ConnectionOwner } from './client-connection.js';
 import { CLOSE_REASONS } from './response.js';
 import type { CallHandler, ClientAddress, CloseReason } from './response.js';
+import { Roster } from './roster.js';
 
 export interface ListenerOptions {
   readonly clock: Clock;
@@ -34,7 +35,7 @@ export class Listener implements ConnectionOwner {
   readonly rejections = new Map<CloseReason, number>(CLOSE_REASONS.map((reason) => [reason, 0]));
   readonly #options: ListenerOptions;
   readonly #server: net.Server;
-  readonly #connections = new Set<ClientConnection>();
+  readonly #connections = new Roster<ClientConnection>();
   readonly #stopKeepingAlive: Cancel;
   #onEmpty: (() => void) | undefined;
 
@@ -58,7 +59,7 @@ export class Listener implements ConnectionOwner {
     // Turning keep-alive on takes four system calls. Most connections last for one call, so it is
     // turned on only for those that are open at each tick.
     this.#stopKeepingAlive = every(this.clock, KEEP_ALIVE_MS, () => {
-      for (const connection of this.#connections) connection.channel.keepAlive(KEEP_ALIVE_MS);
+      for (const connection of this.#connections.all()) connection.channel.keepAlive(KEEP_ALIVE_MS);
     });
     this.#server.maxConnections = options.maxConnections;
     this.#server.on('drop', (peer) => {
@@ -94,14 +95,14 @@ export class Listener implements ConnectionOwner {
   /** Stops accepting. Resolves once every call that has arrived is answered. */
   async drain(): Promise<void> {
     this.#server.close();
-    for (const connection of this.#connections) connection.endWhenIdle();
+    for (const connection of this.#connections.all()) connection.endWhenIdle();
     if (this.#connections.size > 0) await new Promise<void>((empty) => (this.#onEmpty = empty));
   }
 
   destroy(): void {
     this.#stopKeepingAlive();
     this.#server.close();
-    for (const connection of this.#connections) connection.channel.destroy();
+    for (const connection of this.#connections.all()) connection.channel.destroy();
   }
 
   onFinished(connection: ClientConnection): void {

@@ -211,6 +211,15 @@ test('medium calls that fill the budget together are all carried out', async () 
   await drained();
 });
 
+test('a large call near the limit waits for the calls before it to end, and is not refused', async () => {
+  const { ok, parts } = await withListings(1);
+  parts.budget.add(11 * MB);
+  const writing = ok(largeWrite(1, 15));
+  await until(() => parts.budget.used > 21 * MB && parts.budget.waiting === 1);
+  parts.budget.add(-11 * MB);
+  await writing;
+});
+
 test('a slow sender keeps the other large calls waiting for a second only', async () => {
   const { connect, ok, parts, clock } = await withListings(1);
   (await connect()).socket.write(callBytes(largeWrite(1, 10)).subarray(0, 9 * MB));

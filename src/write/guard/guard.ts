@@ -18,7 +18,7 @@ import type { SuspectBatch } from './search.js';
 import { hasBystanders, subjectOf } from './subject.js';
 import { differencesSince, judgeAlter, judgeDrop } from './verdicts.js';
 import type { Contested, Objection, StaleCopy } from './verdicts.js';
-import { columnsAt, versionOf } from './version.js';
+import { KnownColumns, versionOf } from './version.js';
 import type { Version } from './version.js';
 
 export interface GuardOptions {
@@ -59,6 +59,7 @@ const MAX_GROWTH = { factor: 4, bytes: 256 << 10 };
 interface CheckState {
   readonly reader: CurrentObjects;
   readonly cleared: ClearedCopy[];
+  readonly columns: KnownColumns;
   readonly arrivedAt: number;
 }
 
@@ -92,7 +93,7 @@ export class Guard {
       (call) => write.session.send(call, 'read', { priority: 'write' }),
       this.#options.defaultCatalog,
     );
-    const state = { reader, cleared: [], arrivedAt: write.arrivedAt };
+    const state = { reader, cleared: [], columns: new KnownColumns(), arrivedAt: write.arrivedAt };
     const verdict = shape ? await this.#judge(write, shape, state) : SEND;
     if (verdict.kind !== 'refuse' && hasBystanders(write))
       await this.#clearBystanders(write, state);
@@ -118,12 +119,17 @@ export class Guard {
     for await (const batch of inBatches(this.#ledger, owner, sent.keys())) {
       for await (const [id, found] of this.#staleOf(batch, state)) {
         const shown = session.lastRead(owner.kind);
-        lastRead ??= shown && versionOf(owner.kind, shown);
+        lastRead ??= shown && versionOf(owner.kind, shown, state.columns);
         const contested = { ...found, lastRead };
         const objects = sent.get(id)?.map((start) => new Struct(args.bytes, start));
         for (const each of objects?.length ? objects : [undefined]) {
           const judgement = each
-            ? judgeAlter(contested, each, sentVersion(shape, args, each, found.current), carryOver)
+            ? judgeAlter(
+                contested,
+                each,
+                sentVersion(shape, args, each, found.current, state.columns),
+                carryOver,
+              )
             : judgeDrop(contested);
           if (!judgement) continue;
           object = describeObject(owner, id);
@@ -141,7 +147,7 @@ export class Guard {
    */
   async *#staleOf(
     [owner, suspects]: SuspectBatch,
-    { reader, cleared, arrivedAt }: CheckState,
+    { reader, cleared, columns, arrivedAt }: CheckState,
   ): AsyncGenerator<[string, Omit<Contested, 'lastRead'>]> {
     const { peers } = this.#options;
     const { kind } = owner;
@@ -158,8 +164,9 @@ export class Guard {
       let currentVersion: Version | undefined;
       for (const [object, alike] of distinctCopies(current, suspects.get(id) ?? [])) {
         if (pacer.due(object.end - object.start)) await pacer.pause();
-        const version = object === current ? undefined : versionOf(kind, object);
-        if (version) currentVersion ??= versionOf(kind, current);
+        const version = object === current ? undefined : versionOf(kind, object, columns);
+        if (version && pacer.due(current.end - current.start)) await pacer.pause();
+        if (version) currentVersion ??= versionOf(kind, current, columns);
         if (
           version &&
           currentVersion &&
@@ -225,6 +232,7 @@ function sentVersion(
   args: Struct,
   object: Struct,
   current: Struct,
+  known: KnownColumns,
 ): Version {
   const [columns] = sharedColumns ? args.select(sharedColumns) : [];
   const sizeOf = (span: Span | undefined): number => (span ? span.end - span.start : 0);
@@ -233,9 +241,9 @@ function sentVersion(
       `a stale copy of this ${kind} was served in the last minute, and the write is too large to be compared with it`,
     );
   }
-  const version = versionOf(kind, object);
+  const version = versionOf(kind, object, known);
   return columns && !version.has('column')
-    ? version.set('column', columnsAt(args.bytes, columns))
+    ? version.set('column', known.at(args.bytes, columns))
     : version;
 }
 

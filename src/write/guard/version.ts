@@ -127,13 +127,30 @@ const COLUMN_LABELS: Labels = {
 };
 const NO_LABELS: Labels = {};
 
+const MAX_KNOWN_COLUMN_LISTS = 4;
 const OWNED_BY_USER = '00000001';
 const SPARK_PARTITIONS = 'spark.sql.partitionProvider';
 export const SPARK_SCHEMA = 'spark.sql.sources.schema';
 
-export function versionOf(kind: ObjectKind, object: Struct): Version {
+/**
+ * The lists of columns that have been taken apart for one write. The served, current and sent versions
+ * mostly have the same, and a list of thousands takes tens of milliseconds.
+ */
+export class KnownColumns {
+  readonly #recent: { list: Buffer; part: Part }[] = [];
+
+  at(bytes: Buffer, value: Value): Part {
+    const list = bytes.subarray(value.start, value.end);
+    let known = this.#recent.find((each) => each.list.equals(list));
+    if (!known) this.#recent.unshift((known = { list, part: partOf(bytes, value, COLUMN_LABELS) }));
+    this.#recent.length = Math.min(this.#recent.length, MAX_KNOWN_COLUMN_LISTS);
+    return known.part;
+  }
+}
+
+export function versionOf(kind: ObjectKind, object: Struct, columns = new KnownColumns()): Version {
   const version: Version = new Map();
-  addFields(version, object, LABELS[kind], '', VOLATILE_FIELDS[kind]);
+  addFields(version, object, LABELS[kind], '', VOLATILE_FIELDS[kind], columns);
   // Trino spells out this default, which Hive 2.3 leaves out.
   if (version.get('owner type') === OWNED_BY_USER) version.delete('owner type');
   const parameters = version.get('parameter');
@@ -146,27 +163,35 @@ export function versionOf(kind: ObjectKind, object: Struct): Version {
   return version;
 }
 
-export function columnsAt(bytes: Buffer, list: Value): Part {
-  return partOf(bytes, list, COLUMN_LABELS);
-}
-
 function addFields(
   into: Map<string, Part>,
   struct: Struct,
   labels: Labels,
   prefix: string,
   skipped: readonly number[] = [],
+  columns?: KnownColumns,
 ): void {
   for (const field of struct.fields) {
     if (skipped.includes(field.id)) continue;
     const known = labels[field.id];
     if (typeof known === 'object' && field.type === Type.STRUCT) {
-      addFields(into, new Struct(struct.bytes, field.start), known, `${prefix}${field.id}.`);
+      addFields(
+        into,
+        new Struct(struct.bytes, field.start),
+        known,
+        `${prefix}${field.id}.`,
+        [],
+        columns,
+      );
       continue;
     }
     const label = typeof known === 'string' ? known : `field ${prefix}${field.id}`;
-    const isColumns = label === 'column' || label === 'partition column';
-    const part = respell(label, partOf(struct.bytes, field, isColumns ? COLUMN_LABELS : NO_LABELS));
+    const isColumns =
+      field.type === Type.LIST && (label === 'column' || label === 'partition column');
+    const part =
+      isColumns && columns
+        ? columns.at(struct.bytes, field)
+        : respell(label, partOf(struct.bytes, field, NO_LABELS));
     // Clients turn an absent field into an empty one, and the other way round.
     if (typeof part === 'string' ? part !== '' : part.size > 0) into.set(label, part);
     else into.delete(label);
@@ -176,7 +201,7 @@ function addFields(
 /** Normalises a value, because clients send back what they read, but not always in the same spelling. */
 function respell(label: string, part: Part): Part {
   if (typeof part !== 'string') return part;
-  if (label === 'name') return part.toLowerCase();
+  if (label === 'name' || (label === 'type' && !part.includes(':'))) return part.toLowerCase();
   // The name of a nested field, which a colon follows, keeps its case in the metastore.
   if (label === 'type')
     return part.replace(/[^<>(),:]+:?/g, (word) =>
