@@ -78,8 +78,8 @@ export class ReadPath {
         ? this.#catchUpAndRead(prepared, session, needsCheck)
         : this.#readThrough(prepared, session, now, false);
     if (keyBytes === 0 || !(answer instanceof Promise)) return answer;
-    budget.add(keyBytes);
-    return answer.finally(() => budget.add(-keyBytes));
+    budget.addUntilReply(keyBytes);
+    return answer.finally(() => budget.addUntilReply(-keyBytes));
   }
 
   readonly #prepare = (call: Call, rule: ReadRule, identity: Identity): PreparedRead => {

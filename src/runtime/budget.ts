@@ -29,6 +29,7 @@ export class Budget {
    */
   readonly #waiting = new Map<Allotment, { resume: () => void; bytes: number }>();
   #waitingBytes = 0;
+  #heldForReplies = 0;
   #turn: { readonly allotment: Allotment; readonly cancel: Cancel } | undefined;
   /** Those that have had a turn, and whose message is still arriving. */
   readonly #admitted = new Set<Allotment>();
@@ -59,6 +60,12 @@ export class Budget {
   add(bytes: number): void {
     this.used += bytes;
     if (bytes < 0 && this.#waiting.size > 0) this.#resumeWaiters();
+  }
+
+  /** As `add`, for bytes that stay until a reply has arrived. No message may wait for these to go. */
+  addUntilReply(bytes: number): void {
+    this.#heldForReplies += bytes;
+    this.add(bytes);
   }
 
   /** Counts a buffer once, however many clients it is being sent to. Returns how to let it go. */
@@ -101,7 +108,7 @@ export class Budget {
   /** Nearly all is taken, but much of it by messages that have arrived, and that will soon be gone. */
   #roomIsComing(): boolean {
     if (this.fits(0, 0.9)) return false;
-    let arriving = this.#waitingBytes;
+    let arriving = this.#waitingBytes + this.#heldForReplies;
     for (const each of this.#admitted) if (!this.#waiting.has(each)) arriving += each.bytes;
     return !this.fits(-arriving, 1 / 8);
   }

@@ -164,11 +164,13 @@ export class Connection {
       arriving,
       options: { largeReply },
     } = pending;
-    if (arriving.overBudget && largeReply?.otherwise !== 'stream')
+    const action = largeReply && arriving.outgrows(largeReply) ? largeReply.otherwise : undefined;
+    if (action === 'wait') arriving.awaitRoom();
+    // A reply that waits grows no more, so it need not be refused.
+    if (arriving.overBudget && action !== 'stream' && !arriving.paused)
       return this.fail('bad_reply', NO_ROOM);
-    if (!largeReply || !arriving.outgrows(largeReply)) return;
-    if (largeReply.otherwise === 'wait') return arriving.awaitRoom();
-    if (largeReply.otherwise === 'drop') return this.#closeWith(new ReplyDropped());
+    if (action === 'drop') return this.#closeWith(new ReplyDropped());
+    if (action !== 'stream') return;
     const { opening } = this.#channel;
     // An exception is never streamed, because the proxy has to parse it.
     if (!opening || !isSuccess(opening)) return;
