@@ -73,7 +73,7 @@ function benchSize(report: Report) {
   for (const index of range(tables)) {
     const name = { catalog: 'hive', database: text(index), table: text(index) };
     const keys = [{ name: text(index), type: 'string' }];
-    workload.readCounter(name, text(index % users))();
+    workload.readCounter(name)(text(index % users));
     workload.noteTable(name, { format: 'hive', scheme: 's3', size, bucketed: false, keys });
     for (const id of range(partitions / tables))
       workload.notePartition(name, String(id), () => ({ size, scheme: 's3' }));

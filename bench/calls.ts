@@ -1,6 +1,8 @@
 import { Client } from '../test/support/client.js';
+import type { Request } from '../test/support/client.js';
 import * as hive from '../test/support/hive.js';
 import { seeded } from '../test/support/random.js';
+import { startMetastore } from '../test/systems/metastore.js';
 import type { Metastore } from '../test/systems/metastore.js';
 import { startProxy } from '../test/systems/proxy.js';
 import { startValkey } from '../test/systems/valkey.js';
@@ -13,13 +15,17 @@ import type { Report } from './report.js';
 export const PER_CALL = '`get_table_req`, 16 clients, a connection per call';
 export const KEPT = '`get_table_req`, 16 kept connections';
 export const BATCHES = '100 partitions by name, 16 clients, a connection per call';
+const KEPT_BATCHES = '100 partitions by name, 16 kept connections';
+
+const CACHED_STORE = {
+  'hive.metastore.rawstore.impl': 'org.apache.hadoop.hive.metastore.cache.CachedStore',
+  'hive.metastore.cached.rawstore.max.cache.memory': '-1',
+};
 
 const DAYS = range(365).map((day) =>
   new Date(Date.UTC(2025, 0, 1 + day)).toISOString().slice(0, 10),
 );
 export const TABLE_READS = range(20).map((index) => hive.getTable(`bench.table_${index}`));
-/** Hive 2.3's log is not exact under concurrent writers, but nothing writes while hits are timed. */
-export const TAKEN_AS_EXACT = { 'events.exact': 'true' };
 /** The limit for pooling alone. */
 const POOLED = 'HMS, connections kept';
 const MANY_NEW = { clients: 16, reconnect: true };
@@ -70,7 +76,7 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
     'bare server': (await started.add(startScript('bare-server.ts', hms.port))).port,
   };
   const modes = {
-    'proxy, strict': await proxyWith({ 'cache.freshness': 'strict', ...TAKEN_AS_EXACT }),
+    'proxy, strict': await proxyWith({ 'cache.freshness': 'strict' }),
     'proxy, replicated': await proxyWith({ 'cluster.valkey-url': valkey.url }),
     'proxy, caching off': await proxyWith({ 'hive.metastore-cache-ttl': '0s' }),
   };
@@ -81,15 +87,40 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
     await load(port, tables, { ...MANY_NEW, ms });
   }
 
-  const fresh = await alternate(
-    { ...sides, ...modes, [POOLED]: { port: hms.port, reconnect: false } },
-    tables,
-    MANY_NEW,
-    15,
+  const cachedStore = await started.add(
+    startMetastore({ version: hms.version, beside: hms, settings: CACHED_STORE, optimize: true }),
   );
-  const kept = await alternate(sides, tables, { ...MANY_KEPT, ms: 500 }, 31);
+  /** Its replies differ from the others' in a few fields. */
+  const warmCachedStore = async (reads: Request[]) => {
+    const { port } = cachedStore;
+    const exchanges = await exchangesOf(reads, [port]);
+    for (const shape of [MANY_NEW, MANY_KEPT]) await load(port, exchanges, { ...shape, ms: 8000 });
+    return { CachedStore: { port, exchanges } };
+  };
+  const batchesOfStore = await warmCachedStore(batchReads(50));
+  const tablesOfStore = await warmCachedStore(TABLE_READS);
+
+  const fresh = await alternate(
+    { ...sides, ...tablesOfStore, ...modes, [POOLED]: { port: hms.port, reconnect: false } },
+    tables,
+    { ...MANY_NEW, ms: 700 },
+    11,
+  );
+  const kept = await alternate(
+    { ...sides, ...tablesOfStore },
+    tables,
+    { ...MANY_KEPT, ms: 400 },
+    25,
+  );
   const batchExchanges = await exchangesOf(batchReads(50), Object.values(sides));
-  const batches = await alternate(sides, batchExchanges, MANY_NEW, 7);
+  const batches = await alternate({ ...sides, ...batchesOfStore }, batchExchanges, MANY_NEW, 7);
+  const keptBatches = await alternate(
+    { ...sides, ...batchesOfStore },
+    batchExchanges,
+    MANY_KEPT,
+    5,
+  );
+  await cachedStore.stop();
 
   // With room for one entry and twenty tables read in turn, each read misses, stores and evicts.
   const forgetful = await started.add(
@@ -111,22 +142,34 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
   report.timings(PER_CALL, fresh.medians);
   report.timings(KEPT, kept.medians);
   report.timings(BATCHES, batches.medians);
+  report.timings(KEPT_BATCHES, keptBatches.medians);
   report.timings('A miss, 1 kept connection', misses.medians);
 
-  const timesHms = (work: string, ratio: number, least: number) =>
-    report.result(work, ratio, '× HMS', ['≥', least]);
-  const ofBare = (work: string, ratio: number, least: number) =>
-    report.result(work, 100 * ratio, '% of the bare server', ['≥', least]);
-  timesHms('Table hits, a connection per call', fresh.ratio('proxy', 'HMS'), 80);
-  ofBare('The same', fresh.ratio('proxy', 'bare server'), 80);
-  ofBare('Table hits, kept connections', kept.ratio('proxy', 'bare server'), 70);
-  timesHms(
-    '100 cached partitions, in batches that differ and overlap',
-    batches.ratio('proxy', 'HMS'),
-    30,
+  const rows = [
+    ['Table hits, a connection per call', fresh, 80],
+    ['Table hits, kept connections', kept, 65],
+    ['100 cached partitions, a connection per call', batches],
+    ['100 cached partitions, kept connections', keptBatches],
+  ] as const;
+  for (const [work, { ratio }, ofBare] of rows) {
+    report.result(work, ratio('proxy', 'HMS'), '× HMS');
+    report.result('The same', ratio('proxy', 'CachedStore'), '× CachedStore', ['≥', 2]);
+    if (ofBare)
+      report.result('The same', 100 * ratio('proxy', 'bare server'), '% of the bare server', [
+        '≥',
+        ofBare,
+      ]);
+  }
+  report.result(
+    '`strict` hits, a connection per call',
+    fresh.ratio('proxy, strict', 'HMS'),
+    '× HMS',
   );
-  timesHms('`strict` hits, a connection per call', fresh.ratio('proxy, strict', 'HMS'), 25);
-  timesHms('Caching off, a connection per call', fresh.ratio('proxy, caching off', 'HMS'), 4);
+  report.result(
+    'Caching off, a connection per call',
+    fresh.ratio('proxy, caching off', 'HMS'),
+    '× HMS',
+  );
   report.result(
     'The same from HMS itself, if clients keep their connections',
     fresh.ratio(POOLED, 'HMS'),

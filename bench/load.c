@@ -1,6 +1,7 @@
 // A closed-loop load generator for loopback. It is in C so that it costs far less than the server.
-// Usage: load PORT CLIENTS MILLISECONDS RECONNECT PAUSE_MICROSECONDS < exchanges
+// Usage: load PORT CLIENTS MILLISECONDS RECONNECT PAUSE_MICROSECONDS GREETINGS < exchanges
 // Each exchange is a request size and a reply size (32 bits, little-endian), then the request.
+// The first GREETINGS of them open connections, in turn, and do not count as calls.
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -12,10 +13,10 @@
 enum { MAX_EXCHANGES = 20000, MAX_CLIENTS = 64, MAX_CALLS = 4000000, THRIFT_REPLY = 2 };
 
 static struct exchange { unsigned sizes[2]; char *request; } exchanges[MAX_EXCHANGES];
-static struct client { int socket; long expected, received; double began; } clients[MAX_CLIENTS];
+static struct client { int socket, greeting; long expected, received; double began; } clients[MAX_CLIENTS];
 static double latencies[MAX_CALLS];
 static char scratch[1 << 20];
-static int port, poller, exchange_count, sent;
+static int port, poller, exchange_count, greeting_count, sent, greeted;
 
 static void require(int holds, const char *what) {
   if (!holds) perror(what), exit(1);
@@ -28,7 +29,8 @@ static double milliseconds(clockid_t clock) {
 }
 
 static void begin_call(struct client *client) {
-  client->began = milliseconds(CLOCK_MONOTONIC);
+  if (!client->greeting) client->began = milliseconds(CLOCK_MONOTONIC);
+  client->greeting = !client->socket && greeting_count > 0;
   if (!client->socket) {
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
     struct epoll_event event = {EPOLLIN, {client}};
@@ -36,7 +38,9 @@ static void begin_call(struct client *client) {
     require(!connect(client->socket, (struct sockaddr *)&address, sizeof address), "connect");
     epoll_ctl(poller, EPOLL_CTL_ADD, client->socket, &event);
   }
-  struct exchange *next = &exchanges[sent++ % exchange_count];
+  int place = client->greeting ? greeted++ % greeting_count
+                               : greeting_count + sent++ % (exchange_count - greeting_count);
+  struct exchange *next = &exchanges[place];
   client->expected = next->sizes[1];
   client->received = 0;
   require(write(client->socket, next->request, next->sizes[0]) == next->sizes[0], "write");
@@ -59,8 +63,9 @@ static int ascending(const void *a, const void *b) {
 }
 
 int main(int argc, char **argv) {
-  require(argc == 6 && atoi(argv[2]) <= MAX_CLIENTS, "usage");
+  require(argc == 7 && atoi(argv[2]) <= MAX_CLIENTS, "usage");
   port = atoi(argv[1]);
+  greeting_count = atoi(argv[6]);
   int active = atoi(argv[2]), reconnect = atoi(argv[4]), pause = atoi(argv[5]), calls = 0;
   for (struct exchange *each = exchanges; exchange_count < MAX_EXCHANGES; each++, exchange_count++) {
     if (fread(each->sizes, 4, 2, stdin) != 2) break;
@@ -78,6 +83,10 @@ int main(int argc, char **argv) {
     for (int index = 0; index < ready; index++) {
       struct client *client = events[index].data.ptr;
       if (!read_reply(client)) continue;
+      if (client->greeting) {
+        begin_call(client);
+        continue;
+      }
       now = milliseconds(CLOCK_MONOTONIC);
       latencies[calls++] = now - client->began;
       int finished = now > deadline || calls + MAX_CLIENTS >= MAX_CALLS;

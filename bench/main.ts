@@ -1,4 +1,4 @@
-// Usage: [calls] [advice] [planning] [guard] [release] [memory] [overload] [tricks] [--chart FILE]. With no part named, it runs them all.
+// Usage: [workloads] [calls] [advice] [planning] [guard] [release] [spread] [memory] [overload] [stalls] [tricks] [--chart FILE]. With no part named, it runs them all.
 import { writeFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -8,20 +8,29 @@ import { BATCHES, benchCalls, KEPT, PER_CALL, prepare } from './calls.js';
 import { benchGuard } from './guard.js';
 import { Started } from './helpers.js';
 import { benchMemory } from './memory.js';
-import { benchOverload } from './overload.js';
+import { benchOverload, benchStalls } from './overload.js';
 import { benchPlanning } from './planning.js';
 import { benchRelease } from './release.js';
 import { Report } from './report.js';
+import { benchSpread } from './spread.js';
 import { benchTricks } from './tricks.js';
+import { benchWorkloads } from './workloads/main.js';
 
 const ON_METASTORE = {
+  workloads: benchWorkloads,
   calls: benchCalls,
   advice: benchAdvice,
   planning: benchPlanning,
   guard: benchGuard,
   release: benchRelease,
 };
-const ON_SCRIPT = { memory: benchMemory, overload: benchOverload, tricks: benchTricks };
+const ON_SCRIPT = {
+  spread: benchSpread,
+  memory: benchMemory,
+  overload: benchOverload,
+  stalls: benchStalls,
+  tricks: benchTricks,
+};
 const PARTS = Object.keys({ ...ON_METASTORE, ...ON_SCRIPT });
 const { values, positionals } = parseArgs({
   options: { chart: { type: 'string' } },
@@ -38,7 +47,7 @@ try {
   const onMetastore = Object.entries(ON_METASTORE).filter(([part]) => wanted(part));
   if (onMetastore.length > 0) {
     const hms = await base.add(
-      startMetastore({ version: '2.3', database: 'postgres', optimize: true }),
+      startMetastore({ version: '3.1', database: 'postgres', optimize: true }),
     );
     await prepare(hms);
     for (const [, bench] of onMetastore)

@@ -24,10 +24,12 @@ export interface Shape {
   reconnect: boolean;
   ms?: number;
   pauseMicroseconds?: number;
+  /** How many of the first exchanges are calls of `set_ugi`, one of which opens each connection. */
+  greetings?: number;
 }
 
-/** A port, or one whose clients connect otherwise than those of the other sides. */
-type Target = number | { port: number; reconnect: boolean };
+/** A port, or one whose clients connect otherwise than those of the other sides, or get other bytes. */
+type Target = number | { port: number; reconnect?: boolean; exchanges?: Buffer };
 
 const folder = scratchFolder('load');
 process.on('exit', () => rmSync(folder, { recursive: true }));
@@ -63,10 +65,10 @@ export async function load(port: number, exchanges: Buffer, shape: Shape): Promi
     run('cc', ['-O2', '-o', program, join(import.meta.dirname, 'load.c')]),
   );
   await compiled;
-  const { clients, reconnect, ms = 1000, pauseMicroseconds = 0 } = shape;
+  const { clients, reconnect, ms = 1000, pauseMicroseconds = 0, greetings = 0 } = shape;
   const running = promisify(execFile)(
     program,
-    [port, clients, ms, Number(reconnect), pauseMicroseconds].map(String),
+    [port, clients, ms, Number(reconnect), pauseMicroseconds, greetings].map(String),
   );
   running.child.stdin!.end(exchanges);
   return JSON.parse((await running).stdout);
@@ -89,8 +91,9 @@ export async function alternate<Side extends string>(
     const round = {} as Round;
     for (const side of index % 2 ? sides.toReversed() : sides) {
       const target: Target = targets[side];
-      const { port, ...own } = typeof target === 'number' ? { port: target } : target;
-      round[side] = await load(port, exchanges, { ...shape, ...own });
+      const { port, ...own }: Exclude<Target, number> =
+        typeof target === 'number' ? { port: target } : target;
+      round[side] = await load(port, own.exchanges ?? exchanges, { ...shape, ...own });
     }
     if (index >= 0) rounds.push(round);
   }

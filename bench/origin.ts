@@ -3,6 +3,7 @@ import { Type } from '../src/wire/protocol.js';
 import { containerHead, fieldHead, STOP } from '../src/wire/splice.js';
 import { encode } from '../test/support/codec.js';
 import * as hive from '../test/support/hive.js';
+import { HIVE_DEFAULTS } from '../test/support/scripted-catalog.js';
 import { result, ScriptedMetastore } from '../test/support/scripted-metastore.js';
 import { COLUMNS, samplePartition } from './data.js';
 
@@ -55,6 +56,7 @@ const origin = Object.assign(new ScriptedMetastore(), {
   recording: false,
   listener: 'DbNotificationListener',
   eventId: 1,
+  settings: HIVE_DEFAULTS,
 });
 origin.scripts.set('get_partitions_by_names', ({ args }) =>
   listOf(

@@ -148,11 +148,14 @@ export async function benchOverload(report: Report, started: Started) {
   await fillCache(full);
   for (const work of Object.values(cases)) await work(full);
   await reportPeak('all of those in turn, with the cache full', full);
+}
 
-  const proxy = await fresh();
+export async function benchStalls(report: Report, started: Started) {
+  const origin = await started.add(startScript('origin.ts'));
+  const proxy = await started.add(startProxy(origin.uri, {}, { node: NODE_FLAGS }));
   const large = {
-    '100,000 partitions are added': many,
-    '8 million empty structs are added': empty,
+    '100,000 partitions are added': realPartitions(100_000),
+    '8 million empty structs are added': addPartitions(8e6, Buffer.alloc(8e6)),
     '20,000 partitions are read by name': callBytes(batch(0, 0, 20_000)),
   };
   for (const [name, call] of Object.entries(large)) {

@@ -49,7 +49,7 @@ export async function benchPlanning(hms: Metastore, report: Report, started: Sta
     'Trino plans a join over 365 partitions, warm',
     warm.proxy.p50 / warm["Trino's own cache"].p50,
     '× its time with its own cache',
-    ['≤', 1.15],
+    ['≤', 1.1],
   );
 
   // Each catalog has a cache of its own, so each gives one more first query. The JVM is warmed on

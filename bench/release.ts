@@ -1,7 +1,7 @@
 import type { Metastore } from '../test/systems/metastore.js';
 import { buildCommit } from '../test/systems/release.js';
 import { startValkey } from '../test/systems/valkey.js';
-import { batchReads, TABLE_READS, TAKEN_AS_EXACT } from './calls.js';
+import { batchReads, TABLE_READS } from './calls.js';
 import { rateRatio, startSide, warm } from './compare.js';
 import type { Work } from './compare.js';
 import type { Started } from './helpers.js';
@@ -13,8 +13,8 @@ const RELEASE = '8b83be1';
 export async function benchRelease(hms: Metastore, report: Report, started: Started) {
   const { entry } = await started.add(buildCommit(RELEASE));
   const tables = (reconnect: boolean) => ({ requests: TABLE_READS, reconnect });
-  const compare = async (works: Record<string, Work>, settings = {}, newSettings = {}) => {
-    const today = await startSide(started, hms.uri, { ...settings, ...newSettings });
+  const compare = async (works: Record<string, Work>, settings = {}) => {
+    const today = await startSide(started, hms.uri, settings);
     const released = await startSide(started, hms.uri, settings, entry);
     for (const [name, work] of Object.entries(works)) {
       const ratio = await rateRatio(today, released, await warm([today, released], work), work);
@@ -28,7 +28,7 @@ export async function benchRelease(hms: Metastore, report: Report, started: Star
     'Table hits, kept connections': tables(false),
     '100 cached partitions': { requests: batchReads(50), reconnect: true },
   });
-  await compare({ '`strict` hits': tables(true) }, { 'cache.freshness': 'strict' }, TAKEN_AS_EXACT);
+  await compare({ '`strict` hits': tables(true) }, { 'cache.freshness': 'strict' });
   const valkey = await started.add(startValkey());
   await compare({ 'Replicated hits': tables(true) }, { 'cluster.valkey-url': valkey.url });
 }

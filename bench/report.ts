@@ -15,6 +15,7 @@ export class Report {
   readonly rates = new Map<string, [side: string, rate: number][]>();
   readonly #results: string[][] = [];
   readonly #timings: string[][] = [];
+  readonly #costs: string[][] = [];
 
   result(work: string, value: number, unit: string, target?: Target) {
     const [sign, bound = 0] = target ?? [];
@@ -46,9 +47,30 @@ export class Report {
     }
   }
 
+  /** What one workload cost the metastore on one side. */
+  costs(work: string, side: string, figures: number[]) {
+    const cells = [work, side, ...figures.map(figure)];
+    this.#costs.push(cells);
+    console.error(row(cells));
+  }
+
   toString() {
     const results = table(['Work', 'Measured', 'Target', ''], this.#results);
-    return `${results}\n\n${table(['Work', 'Side', 'Calls/s', 'p50 ms', 'p99 ms', "Generator's CPU"], this.#timings)}`;
+    const costs = table(
+      [
+        'Workload',
+        'Side',
+        'Client calls',
+        'Full reads',
+        'Checks',
+        'Other calls',
+        'HMS CPU ms',
+        'Database CPU ms',
+        'Planning ms',
+      ],
+      this.#costs,
+    );
+    return `${results}\n\n${costs}\n\n${table(['Work', 'Side', 'Calls/s', 'p50 ms', 'p99 ms', "Generator's CPU"], this.#timings)}`;
   }
 
   /** Bars of calls a second, on a scale of its own for each work. */

@@ -56,6 +56,7 @@ service Metastore {
   string get_config_value(1: string name, 2: string fallback)
   EventId get_current_notificationEventId()
   Events get_next_notification(1: EventsRequest request)
+  i32 get_num_partitions_by_filter(1: string database, 2: string table, 3: string filter)
 
   // The replies to these are read as bytes, so their results are not declared.
   void get_catalogs()
@@ -65,6 +66,7 @@ service Metastore {
   void get_table_req(1: TableRequest request)
   void get_partition(1: string database, 2: string table, 3: list<string> values)
   void get_partitions_by_names(1: string database, 2: string table, 3: list<string> names)
+  void get_partition_names(1: string database, 2: string table, 3: i16 limit)
   void get_function(1: string database, 2: string name)
   void show_locks(1: AllLocks request)
 }

@@ -1,5 +1,5 @@
 // Usage: [MINUTES] [--hive]. Clients read and write through three replicas under faults, and the history is checked.
-// It ends after a million operations, or after 1 to 10 minutes. With --hive, the metastore is Hive 3.1 on PostgreSQL.
+// It ends after a million operations, or after 1 to 20 minutes: by default 20, or 10 with --hive. With --hive, the metastore is Hive 3.1 on PostgreSQL.
 import { readdirSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
@@ -14,8 +14,8 @@ const { values, positionals } = parseArgs({
   options: { hive: { type: 'boolean' } },
   allowPositionals: true,
 });
-const MINUTES = Number(positionals[0] ?? 10);
-if (!(MINUTES >= 1 && MINUTES <= 10)) throw new Error('The soak runs for 1 to 10 minutes');
+const MINUTES = Number(positionals[0] ?? (values.hive ? 10 : 20));
+if (!(MINUTES >= 1 && MINUTES <= 20)) throw new Error('The soak runs for 1 to 20 minutes');
 const OPERATIONS = 1e6;
 const [CLIENTS, LONGEST_PAUSE_MS] = values.hive ? [48, 10] : [1000, 300];
 const UPSET_EVERY_MS = 10_000;

@@ -4,6 +4,7 @@ import type { Message } from '../../src/wire/protocol.js';
 import { startBreakableRelay } from '../../test/support/breakable-relay.js';
 import { decode } from '../../test/support/codec.js';
 import type { Fields } from '../../test/support/codec.js';
+import { HIVE_DEFAULTS } from '../../test/support/scripted-catalog.js';
 import { result, ScriptedMetastore } from '../../test/support/scripted-metastore.js';
 import { startMetastore } from '../../test/systems/metastore.js';
 import { random, versionOf, writeId } from './data.js';
@@ -33,7 +34,10 @@ function isFaulty(chance: number) {
 }
 
 export async function startScriptedOrigin(): Promise<Origin> {
-  const hms = Object.assign(await new ScriptedMetastore().start(), { recording: false });
+  const hms = Object.assign(await new ScriptedMetastore().start(), {
+    recording: false,
+    settings: HIVE_DEFAULTS,
+  });
   const newest = new Map<string, number>();
   hms.scripts.set('*', async ({ method, args, socket }, run) => {
     note(method, args);

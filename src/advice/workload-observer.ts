@@ -7,14 +7,13 @@ import { partitionId } from '../hive/partition-names.js';
 import type { ReadCall } from '../hive/read-call.js';
 import type { WriteRule } from '../hive/rules.js';
 import type { Named } from '../hive/targets.js';
-import type { Identity } from '../identity/identity.js';
 import { Pacer } from '../runtime/pacer.js';
 import type { Reply } from '../wire/protocol.js';
 import { eachStructAt, isSuccess } from '../wire/result.js';
 import { countOf } from '../wire/struct.js';
 import type { Struct } from '../wire/struct.js';
 import type { Size, TableFacts } from './table-usage.js';
-import type { Workload } from './workload.js';
+import type { ReadCounter, Workload } from './workload.js';
 
 /** The bound on replies that are held in memory while they wait to be parsed. More go uncounted. */
 const MAX_WAITING_BYTES = 32 << 20;
@@ -37,9 +36,9 @@ export class WorkloadObserver {
     workload.enabled = true;
   }
 
-  counterOf({ rule, named }: ReadCall, { user }: Identity): (() => void) | undefined {
+  counterOf({ rule, named }: ReadCall): ReadCounter | undefined {
     const counted = rule.shows?.object === 'table' && isTable(named);
-    return counted ? this.#workload.readCounter(named, user) : undefined;
+    return counted ? this.#workload.readCounter(named) : undefined;
   }
 
   onReply({ rule: { shows }, named }: ReadCall, reply: Reply): void {

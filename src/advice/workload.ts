@@ -7,6 +7,8 @@ import { TableUsage, WINDOW_STEPS } from './table-usage.js';
 import type { Size, TableFacts } from './table-usage.js';
 
 export const WORKLOAD_LIMITS = { tables: 10_000, partitions: 100_000, users: 10_000, schemes: 32 };
+export type ReadCounter = (user: string | undefined) => void;
+
 /** Hive allows 128 characters for a database and 256 for a table. */
 const MAX_NAME_LENGTH = 600;
 /** How often a read marks its table as recently used. */
@@ -89,10 +91,10 @@ export class Workload {
   }
 
   /** A function that counts one read. It runs on every hit, so it seldom does more than add. */
-  readCounter(name: TableName, user: string | undefined): () => void {
+  readCounter(name: TableName): ReadCounter {
     let usage: TableUsage | undefined;
     let step = -1;
-    return () => {
+    return (user) => {
       if (
         !usage ||
         usage.dropped ||
@@ -101,8 +103,8 @@ export class Workload {
       ) {
         usage = this.usageOf(name);
         step = this.#step;
-        this.#see(this.#users, user, WORKLOAD_LIMITS.users);
       }
+      this.#see(this.#users, user, WORKLOAD_LIMITS.users);
       if (usage) usage.readsInStep++;
     };
   }

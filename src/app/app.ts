@@ -37,7 +37,7 @@ export async function startApp(
   await requireFreePorts(initial);
   const adminTls = listenerTls(initial, 'admin');
   const parts = createParts(initial, dependencies);
-  const { clock, log, listener, upstream, eventLog, replicas } = parts;
+  const { clock, log, listener, upstream, serverTraits, eventLog, replicas } = parts;
   dependencies.onValid?.();
 
   let settings = initial;
@@ -52,6 +52,7 @@ export async function startApp(
   const close = async (): Promise<void> => {
     listener.destroy();
     eventLog?.stop();
+    serverTraits.stop();
     upstream.close();
     if (draining && replicas) {
       await parts.invalidator.apply([EVERYTHING], 'reset');
@@ -66,6 +67,7 @@ export async function startApp(
   // Gaining the event log and joining the replicas both flush, so they come before the clients.
   const contacts = Promise.all([
     upstream.probeAll(),
+    serverTraits.confirm(),
     eventLog?.start(),
     replicas?.start(parts.leases, parts.peers),
   ]);

@@ -8,7 +8,7 @@ import type { CallTimes } from '../metrics/call-times.js';
 import type { ReadPath } from '../read/read-path.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Answer, CallHandler, ClientAddress, Response } from '../transport/response.js';
-import { failedCall } from '../upstream/failures.js';
+import { Configurer } from '../upstream/configurer.js';
 import type { RestartWait } from '../upstream/restart-wait.js';
 import { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
@@ -33,9 +33,11 @@ const DEBUG_LEVEL = levels.values.debug;
 /** Looks each call up in the method table, hands it to its path, and records how it ended. */
 export class Dispatcher {
   readonly #parts: DispatcherParts;
+  readonly #configurer: Configurer;
 
   constructor(parts: DispatcherParts) {
     this.#parts = parts;
+    this.#configurer = new Configurer(parts.upstream);
   }
 
   openHandler(client: ClientAddress): CallHandler {
@@ -80,7 +82,9 @@ export class Dispatcher {
         return session.relay(call, rule.repeatable ? 'read' : 'once', 'pass');
       case 'session':
         if (rule.action === 'identify') return identify(call, session);
-        return rule.action === 'configure' ? configure(call, session) : { outcome: 'local' };
+        return rule.action === 'configure'
+          ? this.#configurer.configure(call, session)
+          : { outcome: 'local' };
     }
   }
 
@@ -98,11 +102,7 @@ export class Dispatcher {
       const { identity, client } = session;
       log.debug({ method, outcome, reason, ms, user: identity.user, client: client.peer }, 'Call');
     }
-    if (response.close || !session.dedicated?.closed) return response;
-    // The client's `setMetaConf` settings were lost with its metastore connection, so it is closed
-    // too.
-    const cause = 'its own metastore connection closed';
-    return { ...response, close: { reason: 'session_lost', cause } };
+    return response;
   }
 }
 
@@ -126,10 +126,6 @@ class SessionHandler implements CallHandler {
   noteGone(): void {
     this.#dispatcher.noteGone(this.#session);
   }
-
-  close(): void {
-    this.#session.dedicated?.close();
-  }
 }
 
 function identify(call: Call, session: Session): Answer {
@@ -137,15 +133,5 @@ function identify(call: Call, session: Session): Answer {
   if (!accepted)
     return { outcome: 'error', close: { reason: 'bad_set_ugi', cause: SET_UGI_RULES } };
   session.identity = accepted.identity;
-  if (session.dedicated) return session.relay(call, 'once', 'pass');
   return { outcome: 'local', reply: accepted.reply };
-}
-
-async function configure(call: Call, session: Session): Promise<Response> {
-  try {
-    await session.dedicate();
-  } catch (error) {
-    return failedCall(call, 'once', error);
-  }
-  return session.relay(call, 'once', 'pass');
 }

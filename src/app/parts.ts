@@ -24,6 +24,7 @@ import { createConnector } from '../transport/connector.js';
 import type { Connector } from '../transport/connector.js';
 import { Listener } from '../transport/listener.js';
 import { RestartWait } from '../upstream/restart-wait.js';
+import { ServerTraits, SHARING_MEANS } from '../upstream/server-traits.js';
 import { Upstream } from '../upstream/upstream.js';
 import type { Reply } from '../wire/protocol.js';
 import { Guard } from '../write/guard/guard.js';
@@ -53,6 +54,7 @@ export interface Parts {
   readonly cache: Cache<Reply>;
   readonly invalidator: Invalidator;
   readonly upstream: Upstream;
+  readonly serverTraits: ServerTraits;
   readonly restartWait: RestartWait;
   readonly eventLog: EventLog | undefined;
   readonly replicas: Replicas | undefined;
@@ -122,6 +124,13 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   const restartWait = new RestartWait(upstream.servers, clock, settings['metastore.restart-wait']);
   const warnings = new ThrottledLog(log, clock);
   const policy = new ReadPolicy(settings);
+  const identity = identityOf(settings['hive.metastore.username']);
+  const serverTraits = new ServerTraits(upstream, identity, clock);
+  serverTraits.onChange = () => {
+    const before = policy.sharing;
+    policy.adopt(serverTraits.current);
+    if (policy.sharing !== before) log.info(SHARING_MEANS[policy.sharing]);
+  };
   const { defaultCatalog, strict } = policy;
   const freshness = settings['cache.freshness'];
   const maxMemory = settings['cache.max-memory'];
@@ -143,8 +152,7 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     freshness === 'ttl'
       ? undefined
       : new EventLog({
-          ...{ clock, log, upstream, invalidator, defaultCatalog, strict },
-          identity: identityOf(settings['hive.metastore.username']),
+          ...{ clock, log, upstream, invalidator, defaultCatalog, strict, identity },
           pollInterval: settings['events.poll-interval'],
           exact: settings['events.exact'],
           beginCheck: () => {
@@ -169,7 +177,7 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   const observer = settings['advice.enabled'] ? new WorkloadObserver(workload, log) : undefined;
   const reads = new ReadPath({
     ...{ clock, cache, budget, policy },
-    ...{ upstream, eventLog, replicas, observer },
+    ...{ upstream, serverTraits, eventLog, replicas, observer },
   });
   const guard = new Guard(cache, ledger, {
     clock,
@@ -214,6 +222,6 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   return {
     ...{ clock, log, logOutput, settings, budget, policy, cache, workload, callTimes },
     ...{ upstream, restartWait, invalidator, eventLog, replicas, leases, ledger, peers, guard },
-    ...{ reads, writes, dispatcher, listener },
+    ...{ serverTraits, reads, writes, dispatcher, listener },
   };
 }

@@ -1,7 +1,7 @@
 import type { Clock } from '../runtime/clock.js';
 import { Pacer } from '../runtime/pacer.js';
 import { Load } from './load.js';
-import { plain } from './packing.js';
+import { plain, unpack } from './packing.js';
 import type { Packed } from './packing.js';
 import { RefreshQueue } from './refresh-queue.js';
 import { ScopeSet } from './scope-set.js';
@@ -29,13 +29,21 @@ export type Result<Answer> = {
   readonly reason?: string;
 } & ({ readonly answer: Answer } | { readonly values: readonly Packed[] });
 
+/** An entry as `peek` finds it. */
+export interface Peeked {
+  readonly bytes: Buffer;
+  readonly stamp: Stamp;
+  /** The items that have been marked since its load began. */
+  readonly marked: readonly string[];
+}
+
 type Joins<Answer> = Map<Load<Answer>, [index: number, slot: Slot<Load<Answer>>][]>;
 
 /** The indexes of the keys that must be loaded, and of those that are due for a refresh. */
 interface LookUp {
   readonly lacking: number[] | undefined;
   readonly aging: number[] | undefined;
-  /** One of the lacking keys is cached as "not found", which only a checked read may use. */
+  /** For one of the lacking keys there is an entry or a load that only a checked read may use. */
   readonly needsCheck: boolean;
 }
 
@@ -90,6 +98,34 @@ export class Cache<Answer> {
     return { outcome: 'hit', values };
   }
 
+  /** An entry that was found, and is younger than `maxAge` and its TTL. This counts as no hit. */
+  peek(key: Key, maxAge = Infinity): Peeked | undefined {
+    const slot = this.#slotOf(key);
+    return slot && this.#peekInto(slot, maxAge);
+  }
+
+  /** As `peek`, for any tracked entry at the path. */
+  peekTracked(path: Path): Peeked | undefined {
+    for (const slot of this.#store.root.descend(path)?.ownSlots() ?? []) {
+      const peeked = slot.stamp?.tracking && this.#peekInto(slot, Infinity);
+      if (peeked) return peeked;
+    }
+    return undefined;
+  }
+
+  /** Counts a hit on what was peeked at, so that it is kept and refreshed. It loads nothing that is gone. */
+  touch(query: Query<Answer>): void {
+    const { aging } = this.#lookUp(query, [], 0, this.#clock.now(), false);
+    if (aging) this.#refresh(query, aging);
+    query.region.hits += query.keys.length;
+  }
+
+  /** Loads the keys that have no load under way, in the background. */
+  preload(query: Query<Answer>): void {
+    const idle = [...query.keys.keys()].filter((index) => !this.#slotOf(query.keys[index])?.claim);
+    this.#refresh(query, idle);
+  }
+
   /** Returns how many entries were dropped. */
   invalidate(scopes: readonly Scope[]): number {
     return scopes.reduce((dropped, scope) => dropped + this.#store.invalidate(scope), 0);
@@ -112,7 +148,7 @@ export class Cache<Answer> {
 
   /**
    * Invalidates the scopes, and stores nothing in them until the returned function is called.
-   * A held scope is therefore empty, and a hit needs no check for holds.
+   * A held scope is therefore empty, or marked, and a hit needs no check for holds.
    */
   hold(scopes: readonly Scope[]): { dropped: number; release: () => void } {
     for (const scope of scopes) this.#holds.change(scope, 1);
@@ -179,8 +215,9 @@ export class Cache<Answer> {
       const slot = node?.slot(key.item, key.variant);
       const age = slot?.stamp ? now - slot.stamp.loadedAt : Infinity;
       if (!slot || age >= (slot.stamp?.missing ? missingTtl : ttl)) {
+        if (slot?.claim && !checked && query.joining?.(key) === 'checked') needsCheck = true;
         (lacking ??= []).push(index);
-      } else if (query.checksMissing && !checked && slot.stamp?.missing) {
+      } else if (!checked && isOnlyForChecked(query, slot.stamp)) {
         needsCheck = true;
         (lacking ??= []).push(index);
       } else {
@@ -221,12 +258,20 @@ export class Cache<Answer> {
     return this.#store.root.descend(path)?.slot(item, variant);
   }
 
+  #peekInto(slot: Slot<Load<Answer>>, maxAge: number): Peeked | undefined {
+    const { stamp, node } = slot;
+    if (!stamp || stamp.missing) return undefined;
+    const age = this.#clock.now() - stamp.loadedAt;
+    if (age >= Math.min(maxAge, stamp.region.lifetimes.ttl)) return undefined;
+    return { bytes: unpack(slot), stamp, marked: node.marks?.since(stamp.loadedAt) ?? [] };
+  }
+
   #refresh(query: Query<Answer>, indexes: readonly number[]): void {
     if (this.#refreshes.full) return;
     const load = new Load(this.#store, query, true);
     for (const index of indexes) load.want(index, true);
     this.#refreshes.add(indexes.length, async () => {
-      load.dropLostKeys();
+      load.dropLostKeys((key) => this.#holds.covers(key));
       if (load.size === 0) return;
       query.region.refreshes += load.size;
       query.region.loads += load.size;
@@ -254,19 +299,21 @@ export class Cache<Answer> {
       const other = slot?.claim;
       // A refresh is never joined: it may be waiting behind every foreground call.
       // Nor is a load that is still claiming its keys, because joining it would send it too soon.
-      if (
-        slot &&
+      const isUnderWay =
         other?.isSent &&
         !other.background &&
-        now - other.startedAt < region.lifetimes.ttl
-      ) {
+        now - other.startedAt < region.lifetimes.ttl &&
+        !slot?.node.marks?.anySince(other.startedAt);
+      const joining = isUnderWay && (query.joining?.(keys[index]) ?? 'any');
+      if (slot && other && (joining === 'any' || (joining === 'checked' && checked))) {
         const joined = joins.get(other) ?? [];
         joined.push([index, slot]);
         joins.set(other, joined);
       } else {
         const isHeld = this.#holds.covers(keys[index]);
         if (isHeld) held++;
-        own.want(index, !isHeld);
+        // If each reader took the slot from the one before, none of their loads would ever be stored.
+        own.want(index, !isHeld && !isUnderWay);
       }
     }
 
@@ -296,10 +343,13 @@ export class Cache<Answer> {
     const oneLoadForAll =
       loads.length === 1 && lacking.length === keys.length && loads[0].size === keys.length;
     const isSharedError = !first.items && !first.private;
-    if (oneLoadForAll && (tookJoined || isSharedError))
-      return { outcome, reason, answer: first.answer };
+    const hasAnswer =
+      oneLoadForAll && loads[0].form === query.form && (tookJoined || isSharedError);
+    if (hasAnswer && !query.wantsValues) return { outcome, reason, answer: first.answer };
     if (tookJoined && takeOwn(values, own, first)) return { outcome, reason, values };
+    if (query.wantsValues) return { outcome, reason, answer: first.answer };
     const again = await query.load([...keys.keys()], [reader]);
+    this.invalidate(again.outdates ?? []);
     return { outcome, reason, answer: again.answer };
   }
 
@@ -321,7 +371,8 @@ export class Cache<Answer> {
         const item = load.sharedItem(slot);
         if (!item) return false;
         values[index] = plain(item.bytes);
-        if (checked) continue;
+        if (checked && !item.caution) continue;
+        if (!checked && item.caution === 'check') return false;
         if (item.state === 'missing') {
           if (query.checksMissing) return false;
         } else if (query.tracking) {
@@ -341,7 +392,8 @@ export class Cache<Answer> {
     const slots: Slot<Load<Answer>>[] = [];
     for (const index of lacking) {
       const slot = this.#slotOf(query.keys[index]);
-      if (!slot?.stamp || slot.stamp.missing) return false;
+      if (!slot?.stamp || slot.stamp.missing || slot.stamp.caution === 'check') return false;
+      if (slot.node.marks?.anySince(slot.stamp.loadedAt)) return false;
       if (now - slot.stamp.loadedAt >= ttl + serveStaleFor) return false;
       values[index] = snapshot(slot);
       slots.push(slot);
@@ -355,6 +407,10 @@ export class Cache<Answer> {
 /** Copies a slot's value, because the slot may be refilled or emptied while its reader waits. */
 function snapshot({ content, template }: Packed): Packed {
   return { content, template };
+}
+
+function isOnlyForChecked<Answer>(query: Query<Answer>, stamp: Stamp | undefined): boolean {
+  return stamp?.missing ? query.checksMissing : stamp?.caution === 'check';
 }
 
 function isPrivate({ state }: LoadedItem): boolean {

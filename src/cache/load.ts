@@ -1,7 +1,7 @@
 import { Pacer } from '../runtime/pacer.js';
 import type { Store } from './store.js';
 import type { Slot } from './tree.js';
-import type { Loaded, LoadedItem, Query, Reader, Stamp } from './types.js';
+import type { Key, Loaded, LoadedItem, Query, Reader, Stamp } from './types.js';
 
 const STORE_STRIDE = 500;
 
@@ -24,7 +24,7 @@ export class Load<Answer> {
   readonly #wanted = new Map<number, Slot<Load<Answer>> | undefined>();
   readonly #results = new Map<Slot, LoadedItem>();
   readonly #readers: Reader[] = [];
-  #found: Stamp | undefined;
+  #stamps: readonly Stamp[] = [];
   #done: Promise<Loaded<Answer>> | undefined;
 
   constructor(store: Store<Load<Answer>>, query: Query<Answer>, background: boolean) {
@@ -35,6 +35,10 @@ export class Load<Answer> {
 
   get size(): number {
     return this.#wanted.size;
+  }
+
+  get form(): string | undefined {
+    return this.#query.form;
   }
 
   get isSent(): boolean {
@@ -50,9 +54,10 @@ export class Load<Answer> {
     this.#wanted.set(index, slot);
   }
 
-  /** Gives up the keys that were invalidated or taken over while the load waited its turn. */
-  dropLostKeys(): void {
+  /** Gives up the keys that were invalidated, taken over or held while the load waited its turn. */
+  dropLostKeys(isHeld: (key: Key) => boolean): void {
     for (const [index, slot] of this.#wanted) {
+      if (slot?.claim === this && isHeld(this.#query.keys[index])) this.#store.release(slot);
       if (!slot || !this.#store.owns(slot, this)) this.#wanted.delete(index);
     }
   }
@@ -73,7 +78,7 @@ export class Load<Answer> {
 
   /** Whether the slot still holds what this load found. */
   isStoredIn(slot: Slot): boolean {
-    return slot.stamp !== undefined && slot.stamp === this.#found && slot.node.attached;
+    return slot.stamp?.missing === false && this.#stamps.includes(slot.stamp) && slot.node.attached;
   }
 
   async #fetch(): Promise<Loaded<Answer>> {
@@ -92,9 +97,16 @@ export class Load<Answer> {
 
   async #keep(items: readonly LoadedItem[], epoch: number): Promise<void> {
     const { region, tracking, keys } = this.#query;
-    const found: Stamp = { region, loadedAt: this.startedAt, missing: false, tracking };
-    this.#found = found;
-    const missing: Stamp = { ...found, missing: true, tracking: undefined };
+    const stamps: Stamp[] = (this.#stamps = []);
+    const stampFor = ({ state, caution }: LoadedItem): Stamp => {
+      const missing = state === 'missing';
+      let stamp = stamps.find((each) => each.missing === missing && each.caution === caution);
+      if (stamp) return stamp;
+      const loadedAt = this.startedAt;
+      stamp = { region, loadedAt, missing, tracking: missing ? undefined : tracking, caution };
+      stamps.push(stamp);
+      return stamp;
+    };
     const pacer = new Pacer(STORE_STRIDE);
     let position = 0;
     for (const [index, slot] of this.#wanted) {
@@ -110,7 +122,7 @@ export class Load<Answer> {
         state === 'found' || (state === 'missing' && region.lifetimes.missingTtl > 0);
       if (note) slot.node.note = note;
       const changed = storable
-        ? this.#store.fill(slot, state === 'found' ? found : missing, bytes, epoch)
+        ? this.#store.fill(slot, stampFor(item), bytes, epoch)
         : this.#store.remove(slot) > 0;
       if (changed && this.background) region.changedRefreshes++;
     }

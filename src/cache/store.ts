@@ -1,5 +1,6 @@
 import { Pacer } from '../runtime/pacer.js';
 import { Eviction, GROUP_BYTES } from './eviction.js';
+import { Marks } from './marks.js';
 import { difference, MAX_PACKED_BYTES, ownCopy, plain, Template, unpack } from './packing.js';
 import type { Packed } from './packing.js';
 import { Epochs, suspectUntil } from './suspects.js';
@@ -114,7 +115,7 @@ export class Store<Claim> {
   /** An unchecked hit makes the value suspect. */
   noteHit(slot: Slot<Claim>, second: number, checked: boolean): void {
     this.#eviction.noteHit(slot, second);
-    if (!checked) slot.hitEpoch = this.epochs.current;
+    if (!checked || slot.stamp?.caution) slot.hitEpoch = this.epochs.current;
   }
 
   confirmRetired({ path, item }: Key, bytes: Buffer, epoch: number): void {
@@ -130,9 +131,10 @@ export class Store<Claim> {
   }
 
   /** Returns how many values were dropped. A subtree of any size goes out of reach at once. */
-  invalidate({ path, items, where, sparesLoads }: Scope): number {
+  invalidate({ path, items, where, sparesLoads, marks }: Scope): number {
     const node = this.#root.descend(path);
     if (!node) return 0;
+    if (marks) return this.#mark(node, marks, where);
     if (!items && !where) return this.#detach(node);
     const slots = items ? items.flatMap((item) => node.slotsOf(item)) : [...node.ownSlots()];
     let dropped = 0;
@@ -142,6 +144,20 @@ export class Store<Claim> {
       if (matches) dropped += this.remove(slot);
     }
     return dropped;
+  }
+
+  #mark(node: ScopeNode<Claim>, items: readonly string[], where: Scope['where']): number {
+    const slots = [...node.ownSlots()];
+    if (where && !slots.some((slot) => slot.stamp && where(unpack(slot)))) return 0;
+    const before = nodeSize(node);
+    const marks = (node.marks ??= new Marks());
+    // A slot without a stamp awaits its first load, which may need any of the marks.
+    marks.forgetBefore(
+      slots.reduce((oldest, { stamp }) => Math.min(oldest, stamp?.loadedAt ?? -Infinity), Infinity),
+    );
+    marks.add(items, this.#now());
+    this.#sharedBytes += nodeSize(node) - before;
+    return marks.overflows ? this.#detach(node) : 0;
   }
 
   #grow(path: Path): ScopeNode<Claim> {
@@ -223,7 +239,8 @@ export class Store<Claim> {
     stamp.region.bytes -= sizeOf(slot);
     this.#use(template, -1);
     if (stamp.tracking && hitEpoch !== NEVER && this.#now() < suspectUntil(hitSecond)) {
-      const { label, logged } = stamp.tracking;
+      const { label } = stamp.tracking;
+      const logged = stamp.tracking.logged && !stamp.caution;
       const cleared = logged && hitEpoch < checked;
       const awaitsCheck = logged && checked > 0 && checked === this.epochs.checked;
       const copy = { item, label, content, template, hitSecond, hitEpoch, awaitsCheck };
@@ -290,6 +307,6 @@ function sizeOf({ item, variant, content }: Slot): number {
   return OVERHEAD.slot + item.length + variant.length + contentSize(content);
 }
 
-function nodeSize({ name }: ScopeNode): number {
-  return OVERHEAD.node + name.length;
+function nodeSize({ name, marks }: ScopeNode): number {
+  return OVERHEAD.node + name.length + (marks?.bytes ?? 0);
 }

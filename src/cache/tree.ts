@@ -1,3 +1,4 @@
+import type { Marks } from './marks.js';
 import type { Packed, Template } from './packing.js';
 import type { Path, Stamp } from './types.js';
 
@@ -42,6 +43,7 @@ export class ScopeNode<Claim = unknown> {
   detached = false;
   template: Template | undefined = undefined;
   note: readonly string[] | undefined = undefined;
+  marks: Marks | undefined = undefined;
 
   constructor(parent: ScopeNode<Claim> | undefined, name: string) {
     this.parent = parent;

@@ -20,6 +20,11 @@ export interface Scope {
   readonly where?: (bytes: Buffer) => boolean;
   /** With `where`, lets the loads under way at the path still store their results. */
   readonly sparesLoads?: boolean;
+  /**
+   * Leaves the entries at the path in place, and marks these items as changed since: see `marks.ts`.
+   * With `where`, it does so only if an entry matches.
+   */
+  readonly marks?: readonly string[];
 }
 
 /** In milliseconds. 0 turns each of them off. */
@@ -53,6 +58,12 @@ export interface Tracking {
   readonly logged: boolean;
 }
 
+/**
+ * For an entry on which too much depends to trust the origin's log alone. With either value, every
+ * hit is suspect, checked or not. With `check`, only a checked read may have the entry.
+ */
+export type Caution = 'track' | 'check';
+
 /** What the entries of one load have in common. */
 export interface Stamp {
   readonly region: Region;
@@ -60,6 +71,7 @@ export interface Stamp {
   readonly loadedAt: number;
   readonly missing: boolean;
   readonly tracking: Tracking | undefined;
+  readonly caution: Caution | undefined;
 }
 
 export interface LoadedItem {
@@ -69,6 +81,7 @@ export interface LoadedItem {
    * this load, and `private` only the one that began it.
    */
   readonly state: 'found' | 'missing' | 'unstored' | 'private';
+  readonly caution?: Caution;
   /** Why it is `private`. */
   readonly reason?: string;
   /** Extra facts, such as partition columns, that are kept with the path while it has entries. */
@@ -92,6 +105,9 @@ export interface Reader {
   readonly takesStreams: boolean;
 }
 
+/** Which readers could use a load that another reader began. */
+export type Joining = 'any' | 'checked' | 'none';
+
 export interface Query<Answer> {
   /** There must be at least one key, and no two alike. */
   readonly keys: readonly Key[];
@@ -99,6 +115,12 @@ export interface Query<Answer> {
   readonly tracking: Tracking | undefined;
   /** "Not found" may be answered from memory, or from another reader's load, only after a check. */
   readonly checksMissing: boolean;
+  /** Queries may share keys, but only those of one form can share a whole answer. */
+  readonly form?: string;
+  /** The reader can use only values. A result that has an answer instead tells it that there are none. */
+  readonly wantsValues?: boolean;
+  /** What earlier loads of the key suggest. Without it, any reader may join. */
+  joining?(key: Key): Joining;
   /**
    * `wanted` holds indexes into `keys`. `readers` is empty for a refresh. Otherwise it starts with
    * the reader that began the load, and grows as others join. Rejects if the origin gave no answer.

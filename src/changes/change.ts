@@ -9,6 +9,8 @@ export interface PartitionsChange extends TableName {
   readonly ids?: readonly string[];
   /** Set if the ids came from names, whose columns need not be in the table's order. */
   readonly columns?: readonly string[];
+  /** Set if a value ends in a space, which its id leaves out. */
+  readonly padded?: boolean;
 }
 
 /** What a write, an event or a flush makes out of date. Replicas send these to each other. */
@@ -69,7 +71,8 @@ export function partitionsChange(
     if (!spec?.values?.length || !sameColumns(spec.columns ?? [], columns ?? [])) return all;
     ids.add(partitionId(spec.values));
   }
-  return { ...all, ids: [...ids], ...(columns && { columns }) };
+  const padded = specs.some((spec) => spec?.values?.some((value) => value.endsWith(' ')));
+  return { ...all, ids: [...ids], ...(columns && { columns }), ...(padded && { padded }) };
 }
 
 export function sameColumns(a: readonly string[], b: readonly string[]): boolean {

@@ -44,7 +44,8 @@ export class Invalidator {
   readonly columnsOf = (table: TableName): readonly string[] | undefined =>
     this.#cache.noteAt(tablePath(table, 'partitions')) ??
     this.#cache.noteAt(tablePath(table, 'table')) ??
-    this.#cache.noteAt(tablePath(table, 'partitionStatistics'));
+    this.#cache.noteAt(tablePath(table, 'partitionStatistics')) ??
+    this.#cache.noteAt(tablePath(table, 'partitionNames'));
 
   /**
    * Drops what the changes make out of date. That happens synchronously, except for

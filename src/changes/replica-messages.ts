@@ -46,9 +46,18 @@ const GUARD_NOTE = z.object({
   to: z.string().optional(),
 });
 
-const NOTE = z.union([BEAT, GUARD_NOTE, z.object({ kind: z.literal('goodbye') })]);
+/** The Iceberg pointers that a replica is about to show to a client: see `pointers.ts`. */
+const POINTERS_NOTE = z.object({
+  kind: z.literal('pointers'),
+  seen: z.array(
+    z.object({ catalog: z.string(), database: z.string(), table: z.string(), pointer: z.string() }),
+  ),
+});
+
+const NOTE = z.union([BEAT, GUARD_NOTE, POINTERS_NOTE, z.object({ kind: z.literal('goodbye') })]);
 
 export type Beat = z.infer<typeof BEAT>;
+export type SeenPointer = z.infer<typeof POINTERS_NOTE>['seen'][number];
 export type GuardNote = z.infer<typeof GUARD_NOTE>;
 /** A note is sent inside a `flush` message with no changes, so an older replica simply ignores it. */
 export type Note = z.infer<typeof NOTE>;

@@ -8,7 +8,13 @@ import type { Change } from './change.js';
 import type { Invalidator } from './invalidator.js';
 import { BEAT_MS, Membership } from './membership.js';
 import { decodeReplicaMessage, encodeReplicaMessage, shortened } from './replica-messages.js';
-import type { AnnouncedLease, GuardNote, Note, ReplicaMessage } from './replica-messages.js';
+import type {
+  AnnouncedLease,
+  GuardNote,
+  Note,
+  ReplicaMessage,
+  SeenPointer,
+} from './replica-messages.js';
 import { SharedRuns } from './shared-runs.js';
 import type { SharedStream, StreamEntry } from './valkey-stream.js';
 
@@ -53,6 +59,7 @@ export class Replicas {
   /** Why the stream is out of reach; undefined while it is not. */
   failure: string | undefined;
   gaps = 0;
+  onPointers: ((seen: readonly SeenPointer[]) => void) | undefined;
   readonly members: Membership;
   readonly #id = randomUUID();
   readonly #parts: ReplicasParts;
@@ -150,6 +157,12 @@ export class Replicas {
   /** False if the other replicas were not told. */
   announceFlush(changes: readonly Change[]): Promise<boolean> {
     return this.#announce({ type: 'flush', replica: this.#id, changes: shortened(changes) });
+  }
+
+  /** Resolves once no other replica can serve another pointer for these tables. */
+  async announcePointers(seen: SeenPointer[]): Promise<void> {
+    const note: Note = { kind: 'pointers', seen };
+    await this.#announce({ type: 'flush', replica: this.#id, changes: [], note });
   }
 
   sendNote(note: Note): Promise<boolean> {
@@ -318,6 +331,8 @@ export class Replicas {
         } else if (note?.kind === 'goodbye') {
           this.members.noteGoodbye(replica);
           this.#guard?.onGoodbye(replica);
+        } else if (note?.kind === 'pointers') {
+          if (!past) this.onPointers?.(note.seen);
         } else if (note && (!past || past.unread)) {
           this.#guard?.onNote(replica, note, past?.ageMs);
         }

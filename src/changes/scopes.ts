@@ -9,7 +9,7 @@ import type { Change, PartitionsChange } from './change.js';
  *
  *   data / catalog / database / database | tableNames | tableDetails | functions
  *                             / tables / table / table | tableStatistics | partitions
- *                                                | partitionStatistics | partitionLists
+ *                                                | partitionStatistics | partitionLists | partitionNames
  *   privileges | constraints / catalog / database / table
  *   databaseLists | tableLists | allFunctions | roles | settings | otherPrivileges | foreignKeys
  */
@@ -79,10 +79,12 @@ export function scopesOf(change: Change, columnsOf: ColumnsOf): ChangeScope[] {
         ...whole(tablePath(change, 'table'), tablePath(change, 'tableStatistics')),
         ...related(databasePath(change, 'tableDetails'), TABLE_LISTS),
       ];
-    case 'partitions':
-      return partitions(change, certainIds(change, columnsOf));
+    case 'partitions': {
+      const ids = certainIds(change, columnsOf);
+      return partitions(change, ids, change.padded ? undefined : ids);
+    }
     case 'matchingPartitions':
-      return partitions(change, []);
+      return partitions(change, [], undefined);
     case 'writeIds':
     case 'commit':
       return [];
@@ -103,8 +105,14 @@ function tableContents(name: TableName): Scope[] {
   ];
 }
 
-function partitions(name: TableName, items: readonly string[] | undefined): Scope[] {
+/** With `marks`, the table's partition names stay cached, and those partitions are marked in them. */
+function partitions(
+  name: TableName,
+  items: readonly string[] | undefined,
+  marks: readonly string[] | undefined,
+): ChangeScope[] {
   return [
+    { path: tablePath(name, 'partitionNames'), marks, related: true },
     { path: tablePath(name, 'partitions'), items },
     { path: tablePath(name, 'partitionStatistics'), items },
     ...related(tablePath(name, 'partitionLists'), OTHER_PRIVILEGES),

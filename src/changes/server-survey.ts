@@ -1,7 +1,6 @@
 import type { Identity } from '../identity/identity.js';
-import { UpstreamError } from '../upstream/errors.js';
-import { callOver, encodeCall, isUnknownMethod } from '../upstream/own-calls.js';
-import type { Client, Exchange } from '../upstream/own-calls.js';
+import { askText, encodeCall, isUnknownMethod } from '../upstream/own-calls.js';
+import type { Exchange } from '../upstream/own-calls.js';
 import type { Server } from '../upstream/servers.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { Exactness } from './log-state.js';
@@ -10,24 +9,18 @@ const LISTENER_KEYS = [
   'hive.metastore.transactional.event.listeners',
   'metastore.transactional.event.listeners',
 ];
-/** Empty if the metastore answers with an exception. */
-function askText(exchange: Exchange, invoke: (client: Client) => Promise<string>): Promise<string> {
-  return callOver(exchange, invoke).catch((error: unknown) =>
-    error instanceof UpstreamError ? Promise.reject(error) : '',
-  );
-}
 
 /** The classes that write events inside the transaction of a change. */
 export async function listenersOf(exchange: Exchange): Promise<string[]> {
   let listeners = '';
   for (const key of LISTENER_KEYS)
-    listeners ||= await askText(exchange, (client) => client.get_config_value(key, ''));
+    listeners ||= (await askText(exchange, (client) => client.get_config_value(key, ''))) ?? '';
   return listeners.split(/[,\s]+/).filter(Boolean);
 }
 
 /** Hive 2.3 and 3.1 both call themselves 3.0, but only the later has catalogs. */
 async function isExactVersion(exchange: Exchange): Promise<boolean> {
-  const version = await askText(exchange, (client) => client.getVersion());
+  const version = (await askText(exchange, (client) => client.getVersion())) ?? '';
   if (!version.startsWith('3.')) return /^4\.[0-2](\.|$)/.test(version);
   return !isUnknownMethod(await exchange(encodeCall((client) => client.get_catalogs())));
 }

@@ -13,6 +13,7 @@ import { systemClock } from '../runtime/clock.js';
 import { causeOf, quoted } from '../runtime/errors.js';
 import { UpstreamError } from '../upstream/errors.js';
 import { callOver } from '../upstream/own-calls.js';
+import { ServerTraits, SHARING_MEANS } from '../upstream/server-traits.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { settingsFrom } from './options.js';
 import type { SettingOptions } from './options.js';
@@ -45,6 +46,7 @@ export async function check(options: SettingOptions): Promise<boolean> {
     report(
       ...(await checkCatalog(upstream, settings)),
       ...(await checkEventLog(upstream, settings)),
+      ...(await checkSharing(upstream, settings)),
     );
   }
   upstream.close();
@@ -104,6 +106,23 @@ async function checkExactness(upstream: Upstream, settings: Settings): Promise<F
   if (freshness === 'strict') return [['failed', `${meaning}. So strict caches nothing`]];
   return [
     ['ok', `${meaning}. Outside changes still show, but "not found" for a table is not cached`],
+  ];
+}
+
+async function checkSharing(upstream: Upstream, settings: Settings): Promise<Finding[]> {
+  const setting = settings['cache.share-between-users'];
+  if (setting === 'false') return [];
+  const identity = identityOf(settings['hive.metastore.username']);
+  const traits = new ServerTraits(upstream, identity, systemClock);
+  await traits.update();
+  traits.stop();
+  const { sharing } = traits.current;
+  if (setting === 'auto' || sharing === 'all') return [['ok', SHARING_MEANS[sharing]]];
+  return [
+    [
+      'warning',
+      'cache.share-between-users is true, but the metastore may answer users differently',
+    ],
   ];
 }
 

@@ -28,6 +28,14 @@ export function splitCatalog(text: string): { catalog: string | undefined; datab
   return { catalog: normalize(text.slice(1, mark)), database: normalize(text.slice(mark + 1)) };
 }
 
+/** The reverse of `splitCatalog`. Hive 2 knows no catalogs, so the default one is never named. */
+export function databaseArgument(
+  { catalog, database }: DatabaseName,
+  defaultCatalog: string,
+): string {
+  return catalog === defaultCatalog ? database : `@${catalog}#${database}`;
+}
+
 export function displayName({
   catalog,
   database,

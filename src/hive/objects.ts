@@ -86,15 +86,21 @@ export const COLUMN = { name: 1, type: 2, comment: 3 } as const;
 
 export const CONTEXT = { properties: 1 } as const;
 
+/** The parameters that name an Iceberg table's current metadata file, its pointer, and the one before. */
+export const POINTER = 'metadata_location';
+export const PREVIOUS_POINTER = 'previous_metadata_location';
+
 /** Whether it is an Iceberg table or view, whose current snapshot is named by a parameter. */
 export function isIceberg(table: Struct): boolean {
   const parameters = table.textMap(TABLE.parameters);
   const type = parameters.get('table_type')?.trim().toLowerCase();
-  return parameters.has('metadata_location') || type?.startsWith('iceberg') === true;
+  return parameters.has(POINTER) || type?.startsWith('iceberg') === true;
 }
 
+/** Whether it is a materialized view of Hive's or of Trino's. */
 export function isMaterializedView(table: Struct): boolean {
   return (
+    table.textMap(TABLE.parameters).get('comment') === 'Presto Materialized View' ||
     table.text(TABLE.type) === 'MATERIALIZED_VIEW' ||
     !!table.field(TABLE.creationMetadata, Type.STRUCT)
   );

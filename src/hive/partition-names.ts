@@ -3,7 +3,7 @@
  * the escaped values with slashes between, `1/2`.
  */
 
-const DEFAULT_PARTITION = '__HIVE_DEFAULT_PARTITION__';
+export const DEFAULT_PARTITION = '__HIVE_DEFAULT_PARTITION__';
 // eslint-disable-next-line no-control-regex -- Hive escapes control characters.
 const ESCAPED = /[\x00-\x1f\x7f"#%'*/:=?\\[\]^{]/g;
 

@@ -51,6 +51,7 @@ export type Section =
   | 'partitions'
   | 'partitionStatistics'
   | 'partitionLists'
+  | 'partitionNames'
   | 'privileges'
   | 'constraints';
 
@@ -65,6 +66,18 @@ export interface BatchShape {
   readonly resultField?: number;
 }
 
+/** A read that picks partitions, and may be worked out from their names. Ids are as in `BatchShape`. */
+export interface SelectShape {
+  readonly returns: 'partition' | 'partitions' | 'names';
+  /** Where the reply has what it returns. */
+  readonly at: FieldPath;
+  readonly filter?: number;
+  /** All values of one partition, or for a list the leading ones, where '' stands for any. */
+  readonly values?: number;
+  readonly name?: number;
+  readonly limit?: number;
+}
+
 export interface ReadRule {
   readonly kind: 'read';
   readonly cache: CacheName;
@@ -77,6 +90,9 @@ export interface ReadRule {
   /** The reply holds whole objects in a form that the guard cannot compare, such as partition specs. */
   readonly showsUnguarded?: boolean;
   readonly batch?: BatchShape;
+  readonly selects?: SelectShape;
+  /** Fields of the target's struct that do not change which partitions the reply has, or their bytes. */
+  readonly irrelevant?: readonly number[];
   /** Fields of the target's struct that tie the answer to a transaction, storage or a projection. */
   readonly uncachedWith?: readonly number[];
   /** A flag in the target's struct that adds column statistics to the objects. */

@@ -1,16 +1,28 @@
-/** Who a call runs as. */
+import type { Call } from '../wire/protocol.js';
+
+/** The `setMetaConf` calls that a client has made, by their key, oldest first. */
+export type SessionSettings = ReadonlyMap<string, Call>;
+
+/** Who a call runs as, and with which session settings. */
 export interface Identity {
   /** Undefined until the client calls `set_ugi`. The metastore runs such calls as its own user. */
   readonly user: string | undefined;
+  readonly settings: SessionSettings;
   /** Calls with the same pool key may use the same metastore connection, one after another. */
   readonly poolKey: string;
-  /** Reads with the same cache key may share entries. No key is the start of another. */
+  /** The key of the entries that are this user's alone. No key is the start of another. */
   readonly cacheKey: string;
+  /** The key of the entries that users with these settings share, where sharing is allowed. */
+  readonly sharedKey: string;
 }
 
-export const ANONYMOUS: Identity = { user: undefined, poolKey: '', cacheKey: ':' };
+const NO_SETTINGS: SessionSettings = new Map();
 
-export function identityOf(user: string | undefined): Identity {
-  if (user === undefined) return ANONYMOUS;
-  return { user, poolKey: user, cacheKey: ` ${user.length} ${user}` };
+export const ANONYMOUS = identityOf(undefined);
+
+export function identityOf(user: string | undefined, settings = NO_SETTINGS): Identity {
+  let prefix = '';
+  for (const { body } of settings.values()) prefix += `=${body.length} ${body.toString('latin1')}`;
+  const key = prefix + (user === undefined ? ':' : ` ${user.length} ${user}`);
+  return { user, settings, poolKey: key, cacheKey: key, sharedKey: `${prefix}*` };
 }

@@ -2,7 +2,7 @@ import { MessageType, Type } from '../wire/protocol.js';
 import type { Call, Reply } from '../wire/protocol.js';
 import { wrap } from '../wire/splice.js';
 import { Struct } from '../wire/struct.js';
-import { ANONYMOUS, identityOf } from './identity.js';
+import { identityOf } from './identity.js';
 import type { Identity } from './identity.js';
 
 const SET_UGI = { user: 1, groups: 2 } as const;
@@ -21,7 +21,11 @@ export function acceptSetUgi(
   const args = new Struct(body);
   const user = args.text(SET_UGI.user);
   const groups = args.field(SET_UGI.groups, Type.LIST);
-  if (current !== ANONYMOUS || !user || user.length > MAX_USER_LENGTH || !groups) return undefined;
+  if (current.user !== undefined || !user || user.length > MAX_USER_LENGTH || !groups)
+    return undefined;
   const echo = wrap(0, Type.LIST, body.subarray(groups.start, groups.end));
-  return { identity: identityOf(user), reply: { type: MessageType.REPLY, body: echo } };
+  return {
+    identity: identityOf(user, current.settings),
+    reply: { type: MessageType.REPLY, body: echo },
+  };
 }

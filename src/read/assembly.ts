@@ -6,6 +6,14 @@ import { MessageType } from '../wire/protocol.js';
 import type { Reply } from '../wire/protocol.js';
 import { borrowBuffer } from '../wire/spare-buffer.js';
 
+/** What V8 spends on each key of a batch while its read waits. A call's own bytes are counted elsewhere. */
+export const BYTES_PER_KEY = 700;
+/**
+ * The share of the budget that such keys may fill. It is above a third, which large replies may fill,
+ * and below the half that would leave those no turn.
+ */
+export const KEYS_SHARE = 0.45;
+
 const JOINED_AT_ONCE_BYTES = 1 << 20;
 const SLICE_BYTES = 256 << 10;
 /** The memory that V8 needs for each part, beyond its content. */

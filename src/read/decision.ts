@@ -8,7 +8,6 @@ export const BYPASS_REASONS = {
     'It sets an option, such as `validWriteIdList`, that ties the answer to one caller.',
   unrecognized: 'It leaves out a name, or is a batch of tables that cannot be split.',
   too_large: 'Its arguments or names are too large for a key.',
-  session_settings: 'Its client has called `setMetaConf`.',
   unlogged: 'In `strict`: its answer can change without an event.',
   log_not_exact: 'It needs a check, and the event log is not usable or not exact.',
   check_failed: 'It needs a check, and that failed or took over a second.',
@@ -16,8 +15,9 @@ export const BYPASS_REASONS = {
   replicas_lost: 'This replica cannot reach Valkey, or has not heard lately from another replica.',
   memory: 'It is large, and `thrift.max-buffered-size` has little room left.',
   lease: 'A write, a quarantine or a lock covers it.',
-  iceberg: 'The reply shows an Iceberg table.',
-  materialized_view: 'The reply shows a materialized view, which can change without an event.',
+  iceberg:
+    'The reply shows an Iceberg table, and `cache.iceberg` is `off` or the log is not exact.',
+  materialized_view: 'The reply shows a materialized view.',
   privileges: 'The reply shows the privileges of a partition.',
 } as const;
 

@@ -37,7 +37,7 @@ export function tableGone(name: TableName): Scope[] {
     found(tablePath(name, 'table')),
     found(tablePath(name, 'partitionLists')),
     ...whole(tablePath(name, 'tableStatistics'), tablePath(name, 'partitionStatistics')),
-    ...whole(tablePath(name, 'partitions')),
+    ...whole(tablePath(name, 'partitions'), tablePath(name, 'partitionNames')),
     ...naming(name.table, ...listings, TABLE_LISTS),
   ];
 }
@@ -64,6 +64,7 @@ export function partitionsGone(name: TableName, ids: readonly string[]): Scope[]
   };
   return [
     { path: tablePath(name, 'partitionLists'), where, sparesLoads: true },
+    { path: tablePath(name, 'partitionNames'), where, marks: ids },
     { path: tablePath(name, 'partitionStatistics'), items: ids },
   ];
 }
@@ -72,7 +73,7 @@ export function partitionsGone(name: TableName, ids: readonly string[]): Scope[]
  * The partition columns in a listing of names. Returns undefined for any other listing, which holds
  * each partition's list of values instead.
  */
-function columnsInNames(listing: Buffer): readonly string[] | undefined {
+export function columnsInNames(listing: Buffer): readonly string[] | undefined {
   const first = FIRST_NAME.map((path) => firstAt(listing, path)).find(
     (value) => value?.type === Type.STRING,
   );

@@ -4,9 +4,9 @@ import { databasePath, OTHER_PRIVILEGES, TABLE_LISTS, tablePath } from '../chang
 import { normalize } from '../hive/names.js';
 import type { TableName } from '../hive/names.js';
 import { canonicalIds, partitionId } from '../hive/partition-names.js';
+import { plainlyNamedTable } from '../hive/read-call.js';
 import type { ReadCall } from '../hive/read-call.js';
 import { valuesAt } from '../hive/targets.js';
-import type { Identity } from '../identity/identity.js';
 import { Type } from '../wire/protocol.js';
 import { elementsOf, textOf } from '../wire/struct.js';
 import type { FieldPath, Span, Struct } from '../wire/struct.js';
@@ -32,7 +32,7 @@ const PLAIN_NAME = /^[\x21-\x7e]{1,1000}$/;
  */
 export function planRead(
   call: ReadCall,
-  { cacheKey }: Identity,
+  cacheKey: string,
   options: PlanOptions,
 ): ReadPlan | BypassReason {
   const { rule, args, named } = call;
@@ -40,12 +40,11 @@ export function planRead(
   const namesLength = catalog.length + (database?.length ?? 0) + (table?.length ?? 0);
   if (args.bytes.length > MAX_KEY_BYTES || namesLength > MAX_NAMES_LENGTH) return 'too_large';
   if (database !== undefined && options.exclusions.covers(database, table)) return 'excluded';
-  const prefix = call.method + cacheKey;
-  const batch = rule.batch && planBatch(call, prefix, options);
+  const batch = rule.batch && planBatch(call, cacheKey, options);
   if (batch) return batch;
   const place = placeOf(call);
   if (!place) return 'unrecognized';
-  const variant = shortened(prefix + args.bytes.toString('latin1'));
+  const variant = shortened(call.method + cacheKey + args.bytes.toString('latin1'));
   return new WholePlan(call, { path: place.path, item: place.item, variant });
 }
 
@@ -100,13 +99,14 @@ function singlePartitionId(
 /** Undefined for a batch that is empty, or that cannot be split with certainty. */
 function planBatch(
   call: ReadCall,
-  prefix: string,
+  cacheKey: string,
   options: PlanOptions,
 ): ReadPlan | 'excluded' | undefined {
   const { rule, args, subject, named } = call;
   if (!subject || !rule.batch || !named?.database) return undefined;
   const { catalog, database } = named;
   const shape = rule.batch;
+  const prefix = call.method + cacheKey;
 
   if (shape.tables !== undefined) {
     const list = identifierList(subject, shape.tables, normalize);
@@ -128,12 +128,12 @@ function planBatch(
   const layout = partitions ? JSON.stringify(partitions.columns) : '';
   if (shape.columns === undefined) {
     if (!partitions) return undefined;
-    return new PartitionBatch(
-      call,
-      shortened(prefix + without(args, [partitions]) + layout),
-      table,
-      partitions,
-    );
+    // With nothing else to tell them apart, both forms of the call keep their partitions together.
+    const isPlain =
+      (!rule.target?.within || options.traits.hasRequestForms) &&
+      plainlyNamedTable(call, [shape.partitions]);
+    const variant = isPlain ? cacheKey : prefix + without(args, [partitions]);
+    return new PartitionBatch(call, shortened(variant + layout), table, partitions);
   }
 
   const columns = identifierList(subject, shape.columns, (name) => name.toLowerCase());

@@ -5,9 +5,13 @@ import type { PlanOptions } from './plans/plan.js';
 import { CACHE_NAMES } from '../hive/rules.js';
 import type { CacheName } from '../hive/rules.js';
 import type { Settings } from '../config/settings.js';
+import { UNKNOWN_TRAITS } from '../upstream/server-traits.js';
+import type { Sharing, Traits } from '../upstream/server-traits.js';
 import { PreparedReads } from './prepared-reads.js';
 
 const MISSING_TTL_MS = 10_000;
+/** The indexes of partition names may take this share of `cache.max-memory`, on top of it. */
+const INDEX_SHARE = 0.125;
 const STATISTICS: readonly CacheName[] = ['tablecolumnstatistics', 'partitionstatistics'];
 const PARTITIONS: readonly CacheName[] = ['partition', 'partitionfilter', 'partitionstatistics'];
 
@@ -18,11 +22,16 @@ export class ReadPolicy implements PlanOptions {
     Region
   >;
   readonly defaultCatalog: string;
-  readonly shareBetweenUsers: boolean;
+  readonly shareSetting: Settings['cache.share-between-users'];
+  readonly iceberg: Settings['cache.iceberg'];
+  readonly maxPartitionNames: number;
+  readonly maxIndexBytes: number;
   readonly strict: boolean;
   readonly maxReplyBytes: number;
   readonly cacheMissingStatistics: boolean;
   readonly prepared = new PreparedReads();
+  traits = UNKNOWN_TRAITS;
+  sharing: Sharing = 'none';
   exclusions = new Exclusions([]);
   /**
    * Whether "not found" for a table is served only after a check of the event log. A stale one makes
@@ -32,13 +41,25 @@ export class ReadPolicy implements PlanOptions {
 
   constructor(settings: Settings) {
     this.defaultCatalog = settings['metastore.default-catalog'];
-    this.shareBetweenUsers = settings['cache.share-between-users'];
+    this.shareSetting = settings['cache.share-between-users'];
+    this.iceberg = settings['cache.iceberg'];
+    this.maxPartitionNames = settings['cache.max-partition-names'];
+    this.maxIndexBytes = Math.ceil(settings['cache.max-memory'] * INDEX_SHARE);
     this.strict = settings['cache.freshness'] === 'strict';
     this.maxReplyBytes = settings['cache.max-reply-size'];
     this.cacheMissingStatistics =
       settings['hive.metastore-cache.cache-missing-stats'] ??
       settings['hive.metastore-cache.cache-missing'];
     this.update(settings);
+    this.adopt(UNKNOWN_TRAITS);
+  }
+
+  adopt(traits: Traits): void {
+    this.prepared.clear();
+    this.traits = traits;
+    this.sharing = ({ auto: traits.sharing, true: 'all', false: 'none' } as const)[
+      this.shareSetting
+    ];
   }
 
   update(settings: Settings): void {

@@ -265,7 +265,6 @@ export class ClientConnection implements ChannelEvents {
     this.#releaseUnsent();
     this.#setPaused(false);
     this.#allotment.release();
-    this.#handler.close();
     this.#owner.onFinished(this);
   }
 }

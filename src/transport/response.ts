@@ -38,8 +38,6 @@ export interface CallHandler {
   handle(call: Message): Answer;
   /** The client has closed its side, so it is unlikely to await its answer. */
   noteGone(): void;
-  /** The client has gone, and its last call has ended. */
-  close(): void;
 }
 
 /** Why the proxy closed a client's connection. */

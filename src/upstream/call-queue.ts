@@ -5,7 +5,7 @@ export const PRIORITIES = ['lock', 'write', 'read', 'refresh'] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
 export interface Caller {
-  readonly identity: Pick<Identity, 'poolKey'>;
+  readonly identity: Pick<Identity, 'user' | 'poolKey'>;
   readonly priority: Priority;
 }
 
@@ -64,26 +64,26 @@ export class CallQueue<Waiter extends Caller> {
     const { held } = this.#lanes[caller.priority];
     this.#lanes[caller.priority].inUse += change;
     const count = this.#heldBy(caller) + change;
-    if (count === 0) held.delete(caller.identity.poolKey);
-    else held.set(caller.identity.poolKey, count);
+    if (count === 0) held.delete(caller.identity.user);
+    else held.set(caller.identity.user, count);
   }
 
   add(waiter: Waiter): void {
     const lane = this.#lanes[waiter.priority];
-    const { poolKey } = waiter.identity;
-    lane.waiting.set(poolKey, (lane.waiting.get(poolKey) ?? new Set<Waiter>()).add(waiter));
+    const { user } = waiter.identity;
+    lane.waiting.set(user, (lane.waiting.get(user) ?? new Set<Waiter>()).add(waiter));
     lane.size++;
   }
 
   delete(waiter: Waiter): void {
     const lane = this.#lanes[waiter.priority];
-    const { poolKey } = waiter.identity;
-    const own = lane.waiting.get(poolKey);
+    const { user } = waiter.identity;
+    const own = lane.waiting.get(user);
     if (!own?.delete(waiter)) return;
     lane.size--;
     // Its user goes to the back, so that users who hold equally many take turns.
-    lane.waiting.delete(poolKey);
-    if (own.size > 0) lane.waiting.set(poolKey, own);
+    lane.waiting.delete(user);
+    if (own.size > 0) lane.waiting.set(user, own);
   }
 
   /** The waiter that should get one of that many free connections. */
@@ -108,7 +108,7 @@ export class CallQueue<Waiter extends Caller> {
     let longest = new Set<Waiter>();
     for (const own of waiting.values()) if (own.size > longest.size) longest = own;
     const [oldest] = longest;
-    return longest.size > (waiting.get(identity.poolKey)?.size ?? 0) + 1 ? oldest : undefined;
+    return longest.size > (waiting.get(identity.user)?.size ?? 0) + 1 ? oldest : undefined;
   }
 
   all(): Waiter[] {
@@ -125,15 +125,15 @@ export class CallQueue<Waiter extends Caller> {
   }
 
   #heldBy({ priority, identity }: Caller): number {
-    return this.#lanes[priority].held.get(identity.poolKey) ?? 0;
+    return this.#lanes[priority].held.get(identity.user) ?? 0;
   }
 }
 
-/** The calls of one priority. Both maps are by pool key. */
+/** The calls of one priority. Both maps are by user. */
 interface Lane<Waiter> {
   readonly reserve: number;
   size: number;
   inUse: number;
-  readonly waiting: Map<string, Set<Waiter>>;
-  readonly held: Map<string, number>;
+  readonly waiting: Map<string | undefined, Set<Waiter>>;
+  readonly held: Map<string | undefined, number>;
 }

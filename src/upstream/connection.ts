@@ -53,8 +53,6 @@ export class Connection {
   readonly address: Address;
   onClose: (() => void) | undefined;
   answeredException = false;
-  /** Unless this is set, any exception that is not known to be clean closes it: see `clean-exceptions.ts`. */
-  survivesExceptions = false;
   readonly #options: ConnectionOptions;
   readonly #channel: Channel;
   #seqId = 0;
@@ -205,7 +203,7 @@ export class Connection {
     }
     if (!isSuccess(reply)) {
       this.answeredException = true;
-      if (!this.survivesExceptions && !isCleanException(reply.name, reply)) this.close();
+      if (!isCleanException(reply.name, reply)) this.close();
     }
     // After a protocol error the server has not read all of the call, and is out of step.
     if (isProtocolError(reply)) this.close();

@@ -1,3 +1,5 @@
+import type { Reply } from '../wire/protocol.js';
+
 export const UPSTREAM_FAULTS = [
   'unreachable',
   'handshake',
@@ -21,5 +23,15 @@ export class UpstreamError extends Error {
     super(message);
     this.code = code;
     this.possiblySent = possiblySent;
+  }
+}
+
+/** The metastore would not give a new connection one of its client's session settings. */
+export class SettingRefused extends UpstreamError {
+  readonly reply: Reply;
+
+  constructor(message: string, reply: Reply) {
+    super('handshake', message);
+    this.reply = reply;
   }
 }

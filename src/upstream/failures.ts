@@ -1,6 +1,6 @@
 import type { CloseReason, Response } from '../transport/response.js';
 import type { Call } from '../wire/protocol.js';
-import { UpstreamError } from './errors.js';
+import { SettingRefused, UpstreamError } from './errors.js';
 import { retryableError } from './own-calls.js';
 import { isRepeatable } from './upstream.js';
 import type { CallKind } from './upstream.js';
@@ -17,6 +17,7 @@ export function failedCall({ name }: Call, kind: CallKind, error: unknown): Resp
   // The call may have taken effect, and an error reply would tell the client that it had not.
   if (possiblySent && !isRepeatable(kind))
     return hangUp('unknown_outcome', `the outcome of ${name} is unknown: ${message}`);
+  if (error instanceof SettingRefused) return hangUp('session_lost', message);
   if (code === 'unreachable') return hangUp('metastore_down', message);
   if (code === 'lost') return hangUp('metastore_hung_up', `${name} got no reply: ${message}`);
   return unavailable(message);

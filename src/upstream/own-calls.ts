@@ -6,6 +6,7 @@ import { MessageType, Type } from '../wire/protocol.js';
 import type { Call, Message, Reply } from '../wire/protocol.js';
 import { wrap } from '../wire/splice.js';
 import { Struct } from '../wire/struct.js';
+import { UpstreamError } from './errors.js';
 
 /* The proxy's own calls and exceptions, written and read by the generated code. */
 
@@ -55,6 +56,16 @@ export async function callOver<Value>(
   const input = new thrift.TBinaryProtocol(new thrift.TFramedTransport(body));
   (client as unknown as Record<string, Receive>)[`recv_${call.name}`](input, type, call.seqId);
   return result;
+}
+
+/** Undefined if the metastore answers with an exception. Rejects if it does not answer. */
+export function askText(
+  exchange: Exchange,
+  invoke: (client: Client) => Promise<string>,
+): Promise<string | undefined> {
+  return callOver(exchange, invoke).catch((error: unknown) =>
+    error instanceof UpstreamError ? Promise.reject(error) : undefined,
+  );
 }
 
 function encodeStruct(struct: object): Buffer {

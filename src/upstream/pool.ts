@@ -136,7 +136,7 @@ export class Pool {
     const found = [...this.#idle].findLast(([each]) => this.#servers.of(each) === server);
     if (!found) return undefined;
     const [connection, { poolKey }] = found;
-    const caller: Caller = { identity: { poolKey }, priority: 'refresh' };
+    const caller: Caller = { identity: { user: undefined, poolKey }, priority: 'refresh' };
     this.#queue.countHeld(caller, 1);
     return this.#lend(connection, caller);
   }

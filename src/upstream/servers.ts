@@ -4,10 +4,11 @@ import { formatAddress } from '../runtime/address.js';
 import type { Address } from '../runtime/address.js';
 import type { Cancel } from '../runtime/clock.js';
 import { causeOf } from '../runtime/errors.js';
+import type { Call } from '../wire/protocol.js';
 import { isSuccess } from '../wire/result.js';
 import { Connection } from './connection.js';
 import type { ConnectionOptions } from './connection.js';
-import { UpstreamError } from './errors.js';
+import { SettingRefused, UpstreamError } from './errors.js';
 import { encodeCall, exceptionText } from './own-calls.js';
 
 const FIRST_BACKOFF_MS = 100;
@@ -86,6 +87,7 @@ export class Servers {
       try {
         return await this.connectTo(server, identity);
       } catch (error) {
+        if (error instanceof SettingRefused) throw error;
         if (error instanceof UpstreamError && error.code === 'handshake')
           refusals.push(error.message);
       }
@@ -149,13 +151,18 @@ export class Servers {
     for (const connection of this.#probes) connection.close();
   }
 
-  async #identify(connection: Connection, { user }: Identity): Promise<void> {
-    if (user === undefined) return;
-    const server = this.of(connection);
-    const refusal = (cause: string): UpstreamError =>
-      new UpstreamError('handshake', `${formatAddress(server)} refused set_ugi: ${cause}`);
+  /** Makes the calls that the identity's clients made when they connected. */
+  async #identify(connection: Connection, { user, settings }: Identity): Promise<void> {
     // The server ignores groups.
-    const call = encodeCall((client) => client.set_ugi(user, []));
+    const naming = user === undefined ? [] : [encodeCall((client) => client.set_ugi(user, []))];
+    for (const call of [...naming, ...settings.values()]) await this.#introduce(connection, call);
+  }
+
+  async #introduce(connection: Connection, call: Call): Promise<void> {
+    const server = this.of(connection);
+    const refused = `${formatAddress(server)} refused ${call.name}`;
+    const refusal = (cause: string): UpstreamError =>
+      new UpstreamError('handshake', `${refused}: ${cause}`);
     let reply;
     try {
       reply = await connection.exchange(call, { timeout: this.#options.connectTimeout });
@@ -168,7 +175,8 @@ export class Servers {
     this.markUp(server);
     if (isSuccess(reply)) return;
     connection.close();
-    throw refusal(exceptionText(reply));
+    if (call.name === 'set_ugi') throw refusal(exceptionText(reply));
+    throw new SettingRefused(`${refused}: ${exceptionText(reply)}`, reply);
   }
 
   /**

@@ -6,10 +6,11 @@ import type { Struct } from '../wire/struct.js';
 import { failedCall } from './failures.js';
 import type { LargeReplyRule } from './large-reply.js';
 import { LastReads } from './last-reads.js';
-import type { CallKind, DedicatedConnection, SendOptions, Upstream } from './upstream.js';
+import type { CallKind, SendOptions, Upstream } from './upstream.js';
 
 /** A reply that will not be stored is passed on as it arrives, once it is larger than this. */
 const RELAYED_WHOLE_BYTES = 1 << 20;
+export const WHOLE_REPLY: LargeReplyRule = { wholeUpTo: RELAYED_WHOLE_BYTES, otherwise: 'wait' };
 
 /**
  * The state of one client's connection, such as its user. The metastore cannot keep that state,
@@ -18,8 +19,6 @@ const RELAYED_WHOLE_BYTES = 1 << 20;
 export class Session {
   readonly client: ClientAddress;
   identity = ANONYMOUS;
-  /** Opened by `setMetaConf`, whose effect lives on one metastore connection. */
-  dedicated: DedicatedConnection | undefined = undefined;
   /** The client has closed its side. */
   gone = false;
   readonly #upstream: Upstream;
@@ -47,23 +46,16 @@ export class Session {
     return this.#lastReads?.get(kind);
   }
 
-  async dedicate(): Promise<void> {
-    this.dedicated ??= await this.#upstream.dedicate(this.identity);
-  }
-
   /** Rejects with an `UpstreamError` if there is no answer. */
   send(call: Call, kind: CallKind, options?: SendOptions): Promise<Reply> {
-    return (
-      this.dedicated?.send(call, kind, options) ??
-      this.#upstream.send(call, this.identity, kind, options)
-    );
+    return this.#upstream.send(call, this.identity, kind, options);
   }
 
   /** How to handle a large reply that is relayed without being parsed. */
   relayRule(kind: CallKind): LargeReplyRule | undefined {
     if (this.takesStreams) return { wholeUpTo: RELAYED_WHOLE_BYTES, otherwise: 'stream' };
     // A write has no timeout, so its reply must not wait for room that its own call may be taking.
-    return kind === 'write' ? undefined : { wholeUpTo: RELAYED_WHOLE_BYTES, otherwise: 'wait' };
+    return kind === 'write' ? undefined : WHOLE_REPLY;
   }
 
   /** Sends a call, and responds with the metastore's reply or with the lack of one. */

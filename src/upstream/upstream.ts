@@ -68,7 +68,6 @@ export class Upstream {
   readonly calls = counters(CALL_KINDS);
   readonly faults: Record<UpstreamFault, number> = counters(UPSTREAM_FAULTS);
   readonly #options: UpstreamOptions;
-  #dedicated = 0;
 
   constructor(options: UpstreamOptions, log: Logger) {
     this.#options = options;
@@ -106,32 +105,6 @@ export class Upstream {
     }
   }
 
-  /** For a client that keeps state on its connection. Such clients get half of the pool at most. */
-  async dedicate(identity: Identity): Promise<DedicatedConnection> {
-    const most = Math.ceil(this.#options.maxConnections / 2);
-    if (this.#dedicated >= most) {
-      throw new UpstreamError(
-        'queue_full',
-        `${most} clients already hold a connection of their own`,
-      );
-    }
-    this.#dedicated++;
-    try {
-      const connection = await this.pool.acquire({
-        identity,
-        priority: 'read',
-        writes: true,
-        maxIdle: 0,
-      });
-      // Its one client sees just what it would see on a direct connection.
-      connection.survivesExceptions = true;
-      return this.#dedicatedOver(connection, () => this.#dedicated--);
-    } catch (error) {
-      this.#dedicated--;
-      throw error;
-    }
-  }
-
   /**
    * Opens a connection for the proxy's own calls, which a busy pool must not hold up. Without
    * `server`, any metastore will do.
@@ -152,7 +125,7 @@ export class Upstream {
     this.pool.close();
   }
 
-  #dedicatedOver(connection: Connection, onClose?: () => void): DedicatedConnection {
+  #dedicatedOver(connection: Connection): DedicatedConnection {
     return {
       get closed(): boolean {
         return connection.closed;
@@ -162,11 +135,7 @@ export class Upstream {
           this.#count(error);
           throw error;
         }),
-      close: (): void => {
-        connection.close();
-        onClose?.();
-        onClose = undefined;
-      },
+      close: () => connection.close(),
     };
   }
 

@@ -1,5 +1,6 @@
 import { Type } from './protocol.js';
-import type { Span } from './struct.js';
+import { EACH, stepsOf } from './struct.js';
+import type { FieldPath, Span } from './struct.js';
 
 export const STOP = Buffer.of(Type.STOP);
 
@@ -28,6 +29,15 @@ export function encodeTextList(texts: readonly string[]): Buffer {
 /** A struct with one field. */
 export function wrap(id: number, type: number, value: Buffer): Buffer {
   return Buffer.concat([fieldHead(type, id), value, STOP]);
+}
+
+/** What goes before and after a value that is all there is at the path. A closing `[]` is ignored. */
+export function envelopeOf(path: FieldPath, type: number): { opening: Buffer; closing: Buffer } {
+  const ids = stepsOf(path).filter((step) => step !== EACH);
+  const heads = ids.map((id, depth) =>
+    fieldHead(depth === ids.length - 1 ? type : Type.STRUCT, id),
+  );
+  return { opening: Buffer.concat(heads), closing: Buffer.alloc(ids.length, Type.STOP) };
 }
 
 /** Replaces spans that do not overlap. Unframed binary has no outer lengths to mend. */

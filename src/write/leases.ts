@@ -5,6 +5,7 @@ import type { LeaseKind } from '../changes/lease-kinds.js';
 import type { AnnouncedLease } from '../changes/replica-messages.js';
 import type { Replicas, SharedLeases } from '../changes/replicas.js';
 import type { LockIds } from '../hive/locks.js';
+import { trueWithin } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
 
 export interface Lease {
@@ -23,6 +24,7 @@ interface Held {
   readonly lease: Lease;
   readonly hold: Hold;
   cancelExpiry: Cancel | undefined;
+  onEnd?: (() => void)[];
 }
 
 /**
@@ -81,6 +83,30 @@ export class Leases implements SharedLeases {
     return (await this.#replicas?.announceEnd(this.#announced(lease))) ?? true;
   }
 
+  /** The leases of earlier writes that may yet change the table of this one. */
+  earlierWrites({ id, changes: [own] }: Lease): Lease[] {
+    const earlier = [];
+    for (const { lease } of this.#held.values()) {
+      if (lease.id === id) break;
+      if (lease.kind !== 'lock' && lease.changes.some((change) => isSameTable(change, own)))
+        earlier.push(lease);
+    }
+    return earlier;
+  }
+
+  /** Resolves with whether they have all ended within that time. */
+  endWithin(leases: readonly Lease[], ms: number): Promise<boolean> {
+    const ends = leases.map(({ id }) => {
+      const held = this.#held.get(id);
+      return new Promise<void>((ended) => (held ? (held.onEnd ??= []).push(ended) : ended()));
+    });
+    return trueWithin(
+      this.#clock,
+      ms,
+      Promise.all(ends).then(() => true),
+    );
+  }
+
   own(): AnnouncedLease[] {
     return this.all().flatMap((lease) =>
       lease.replica === undefined ? [this.#announced(lease)] : [],
@@ -104,6 +130,7 @@ export class Leases implements SharedLeases {
     const held = this.#held.get(id);
     held?.cancelExpiry?.();
     held?.hold.release();
+    for (const notify of held?.onEnd ?? []) notify();
     return this.#held.delete(id);
   }
 
@@ -142,4 +169,9 @@ export class Leases implements SharedLeases {
       else this.release(lease.id);
     });
   }
+}
+
+function isSameTable(a: Change, b: Change | undefined): boolean {
+  if (!b || !('table' in a) || !('table' in b)) return false;
+  return a.catalog === b.catalog && a.database === b.database && a.table === b.table;
 }

@@ -7,7 +7,7 @@ import { UNKNOWN_WRITE } from '../hive/methods/index.js';
 import type { LockRule, WriteRule } from '../hive/rules.js';
 import type { ThrottledLog } from '../runtime/throttled-log.js';
 import type { Response } from '../transport/response.js';
-import { UpstreamError } from '../upstream/errors.js';
+import { SettingRefused, UpstreamError } from '../upstream/errors.js';
 import { failedCall, unavailable } from '../upstream/failures.js';
 import { isUnknownMethod, metaException } from '../upstream/own-calls.js';
 import type { Session } from '../upstream/session.js';
@@ -16,8 +16,8 @@ import type { Call, Message } from '../wire/protocol.js';
 import { isSuccess } from '../wire/result.js';
 import { Struct } from '../wire/struct.js';
 import { UnreadableError } from './guard/current-objects.js';
-import type { Guard, Write } from './guard/guard.js';
-import type { Leases } from './leases.js';
+import type { Guard, Verdict, Write } from './guard/guard.js';
+import type { Lease, Leases } from './leases.js';
 import type { Locks } from './locks.js';
 import { changesOfWrite } from './write-changes.js';
 
@@ -35,6 +35,7 @@ export interface WritePathParts {
 }
 
 const MAX_ACCEPTED_METHODS = 100;
+const EARLIER_WRITES_MS = 10_000;
 
 /**
  * The path of a write, from top to bottom: take a lease on what it can change, ask the guard, send
@@ -66,7 +67,7 @@ export class WritePath {
     const lease = await leases.begin(named);
     let leaseGoesOn = false;
     try {
-      const response = await this.#guardAndSend(call, {
+      const response = await this.#guardAndSend(call, lease, {
         rule,
         args,
         session,
@@ -100,12 +101,31 @@ export class WritePath {
     return response;
   }
 
-  async #guardAndSend(call: Message, write: Write & { session: Session }): Promise<Response> {
-    const { guard, eventLog, observer, log } = this.#parts;
+  /**
+   * After a conflict, Iceberg's client deletes the metadata file of its commit. But it may have sent
+   * that commit before, in a call that is still under way. So a refusal says "conflict" only if no
+   * earlier write to the table can have committed since the guard's read.
+   */
+  async #askGuard(write: Write, lease: Lease): Promise<Verdict> {
+    const { guard, leases } = this.#parts;
+    const earlier = write.rule.guard?.object === 'table' ? leases.earlierWrites(lease) : [];
+    const verdict = await guard.check(write);
+    if (verdict.kind !== 'refuse' || !verdict.conflict || earlier.length === 0) return verdict;
+    const inDoubt = earlier.some(({ kind }) => kind === 'quarantine');
+    if (!inDoubt && (await leases.endWithin(earlier, EARLIER_WRITES_MS))) return guard.check(write);
+    return { ...verdict, conflict: undefined };
+  }
+
+  async #guardAndSend(
+    call: Message,
+    lease: Lease,
+    write: Write & { session: Session },
+  ): Promise<Response> {
+    const { eventLog, observer, log } = this.#parts;
     const { rule, args, changes, session } = write;
     let verdict;
     try {
-      verdict = await guard.check(write);
+      verdict = await this.#askGuard(write, lease);
     } catch (error) {
       if (!(error instanceof UpstreamError || error instanceof UnreadableError)) throw error;
       return notSent(call, error);
@@ -122,7 +142,9 @@ export class WritePath {
           { ...fields, reason: verdict.message },
           'Refused a write that would have undone a change made elsewhere',
         );
-        return { outcome: 'refused', reply: metaException(verdict.resultField, verdict.message) };
+        const { message, conflict, resultField } = verdict;
+        const text = conflict ? `${message} ${conflict}` : message;
+        return { outcome: 'refused', reply: metaException(resultField, text) };
       }
       log.info(fields, 'Carried new statistics over to a version that was changed elsewhere');
     }
@@ -183,6 +205,7 @@ export class WritePath {
 
 /** A write that never left fails as a read does. */
 function notSent(call: Call, error: UpstreamError | UnreadableError): Response {
+  if (error instanceof SettingRefused) return failedCall(call, 'read', error);
   const message = `${error.message}. The write was not sent`;
   if (error instanceof UnreadableError) return unavailable(message);
   return failedCall(call, 'read', new UpstreamError(error.code, message));

@@ -43,3 +43,13 @@ test("Hive 4's own client sees the same through the proxy as directly, and its _
   );
   expect(await proxy.admin.metric('unknown_methods_total')).toBe(0);
 });
+
+test("500 of Hive 4's clients that each call setMetaConf are pooled and cached, with their own settings", async () => {
+  const hms = await startMetastore({ version: '4.2' });
+  onTestFinished(() => hms.stop());
+  const proxy = await startProxy(hms.uri, { 'cache.freshness': 'ttl' });
+  onTestFinished(() => proxy.stop());
+  expect(await runJava('4.2', 'ManyClients.java', proxy.uri, '500')).toContain('saw 500');
+  expect(await proxy.admin.metric('hits_total{cache="database"}')).toBe(498);
+  expect(await proxy.admin.metric('upstream_connections')).toBeLessThan(5);
+});

@@ -3,14 +3,14 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Client } from '../support/client.js';
 import type { Fields } from '../support/codec.js';
 import * as hive from '../support/hive.js';
-import { matrix } from '../systems/install.js';
+import { IS_FULL_MATRIX, matrix } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { Metastore } from '../systems/metastore.js';
 import { eventually } from '../systems/process.js';
 import { startProxy } from '../systems/proxy.js';
 import type { Proxy } from '../systems/proxy.js';
 import { deltaCatalog, hiveCatalog, icebergCatalog, startTrino } from '../systems/trino.js';
-import type { Trino } from '../systems/trino.js';
+import type { Trino, TrinoVersion } from '../systems/trino.js';
 
 const REFUSAL = /hms-cache refused to alter table .*column "added".*Nothing was overwritten/;
 const range = (count: number) => Array.from({ length: count }, (_, index) => index);
@@ -46,7 +46,12 @@ const SCRIPT = [
   'SHOW TABLES FROM $s',
 ];
 
-describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
+const PAIRS = [
+  ...matrix('2.3').map((version) => [434, version] as const),
+  ...(IS_FULL_MATRIX ? matrix().map((version) => [476, version] as const) : []),
+];
+
+describe.each(PAIRS)('Trino %i on Hive %s', (release: TrinoVersion, version) => {
   let hms: Metastore, proxy: Proxy, blind: Proxy, refreshing: Proxy, trino: Trino;
   let server: Client, unloggedHms: Metastore, unlogged: Proxy;
 
@@ -71,19 +76,22 @@ describe.each(matrix('2.3'))('Trino on Hive %s', (version) => {
       'hive.metastore-cache-ttl': '1h',
       'cache.missing-ttl': '1h',
     });
-    trino = await startTrino({
-      unlogged_direct: hiveCatalog(unloggedHms.uri),
-      unlogged: hiveCatalog(unlogged.uri),
-      direct: hiveCatalog(hms.uri),
-      proxied: hiveCatalog(proxy.uri),
-      blind: hiveCatalog(blind.uri),
-      deleting: hiveCatalog(blind.uri, { 'hive.metastore.thrift.delete-files-on-drop': 'true' }),
-      refreshing: hiveCatalog(refreshing.uri),
-      ice_direct: icebergCatalog(hms.uri),
-      ice_blind: icebergCatalog(blind.uri),
-      delta_direct: deltaCatalog(hms.uri),
-      delta_proxied: deltaCatalog(proxy.uri),
-    });
+    trino = await startTrino(
+      {
+        unlogged_direct: hiveCatalog(unloggedHms.uri),
+        unlogged: hiveCatalog(unlogged.uri),
+        direct: hiveCatalog(hms.uri),
+        proxied: hiveCatalog(proxy.uri),
+        blind: hiveCatalog(blind.uri),
+        deleting: hiveCatalog(blind.uri, { 'hive.metastore.thrift.delete-files-on-drop': 'true' }),
+        refreshing: hiveCatalog(refreshing.uri),
+        ice_direct: icebergCatalog(hms.uri),
+        ice_blind: icebergCatalog(blind.uri),
+        delta_direct: deltaCatalog(hms.uri),
+        delta_proxied: deltaCatalog(proxy.uri),
+      },
+      { version: release },
+    );
     await trino.sql('CREATE SCHEMA blind.junk');
     await trino.sql('CREATE SCHEMA unlogged.junk');
   });

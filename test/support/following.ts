@@ -4,8 +4,10 @@ import { scenario, scriptedMetastore } from './scenario.js';
 export async function following(
   freshness = 'events',
   { listener = 'DbNotificationListener', eventId = 10, version = '4.2.0', settings = {} } = {},
+  metastoreSettings = {},
 ) {
   const hms = Object.assign(await scriptedMetastore(), { listener, eventId, version });
+  hms.settings = metastoreSettings;
   const run = await scenario({ 'cache.freshness': freshness, ...settings }, { hms });
   const log = run.parts.eventLog!;
   /** Steps the clock to the next poll and waits for its end. */

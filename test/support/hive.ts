@@ -6,6 +6,7 @@ import type { Fields } from './codec.js';
 
 export interface Shape {
   columns?: string[];
+  /** Partition columns, each as `name` or `name type`. */
   keys?: string[];
   parameters?: Record<string, string>;
   location?: string;
@@ -31,7 +32,7 @@ function storage({ columns = ['a'], location }: Shape) {
 
 export function table(name: string, shape: Shape = {}): Fields {
   const [database, tableName] = split(name);
-  const keys = structs((shape.keys ?? []).map((key) => column(key)));
+  const keys = structs((shape.keys ?? []).map((key) => column(...(key.split(' ') as [string]))));
   const parameters = textMap(shape.parameters ?? {});
   return {
     1: tableName,
@@ -91,6 +92,22 @@ export const listPartitions = (name: string): Request => [
 export const allPartitions = (name: string): Request => [
   'get_partitions',
   { ...names(name), 3: i16(-1) },
+];
+export const filterPartitions = (name: string, filter: string, most = -1): Request => [
+  'get_partitions_by_filter',
+  { ...names(name), 3: filter, 4: i16(most) },
+];
+export const partitionsLike = (name: string, values: string[]): Request => [
+  'get_partitions_ps',
+  { ...names(name), 3: values, 4: i16(-1) },
+];
+export const partitionNamesLike = (name: string, values: string[]): Request => [
+  'get_partition_names_ps',
+  { ...names(name), 3: values, 4: i16(-1) },
+];
+export const setMetaConf = (key: string, value: string): Request => [
+  'setMetaConf',
+  { 1: key, 2: value },
 ];
 export const tableStatistics = (name: string, columns: string[]): Request => [
   'get_table_statistics_req',

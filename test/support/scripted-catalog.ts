@@ -11,6 +11,8 @@ interface Held {
   statistics: Map<string, Map<string, Fields>>;
 }
 
+export const HIVE_DEFAULTS = { 'limit.partition.request': '-1', 'try.direct.sql': 'true' };
+
 class NotFound extends Error {}
 const clean = (name: string) =>
   name
@@ -27,6 +29,8 @@ export class ScriptedCatalog {
   eventId = 0;
   listener = '';
   version = '4.2.0';
+  /** By their names after `hive.metastore.`. With none, the metastore seems to hide its settings. */
+  settings: Record<string, string> = {};
   readonly functions = new Map<string, Fields>();
 
   put(name: string, shape: hive.Shape = {}, partitions: string[][] = []) {
@@ -116,7 +120,13 @@ export class ScriptedCatalog {
     setMetaConf: [0, () => undefined],
     lock: [0, () => ({ 1: 1n, 2: 1 })],
     unlock: [0, () => undefined],
-    get_config_value: [0, (args) => (args[1].endsWith('listeners') ? this.listener : args[2])],
+    get_config_value: [
+      0,
+      ({ 1: key, 2: fallback }) =>
+        key.endsWith('transactional.event.listeners')
+          ? this.listener
+          : (this.settings[key.replace('hive.metastore.', '')] ?? fallback),
+    ],
     get_current_notificationEventId: [0, () => ({ 1: BigInt(this.eventId) })],
     get_next_notification: [
       0,
@@ -174,6 +184,7 @@ export class ScriptedCatalog {
     ],
     get_partitions: [1, (args) => structs([...this.#held(args[1], args[2]).partitions.values()])],
     get_partition_names: [1, (args) => [...this.#held(args[1], args[2]).partitions.keys()].sort()],
+    get_num_partitions_by_filter: [2, (args) => this.#held(args[1], args[2]).partitions.size],
     add_partitions: [0, (args) => args[1].map((each) => this.putPartition(each)).length],
     alter_partition: [0, (args) => this.putPartition(args[3])],
     alter_partitions: [0, (args) => void args[3].map((each) => this.putPartition(each))],

@@ -41,6 +41,7 @@ export function deferred<Value = void>() {
 }
 
 const HOUSEKEEPING = /^(set_ugi|getStatus|getVersion|get_(current|next)_notification.*)$/;
+const SURVEYED = /^hive\.metastore\.(limit|pre|server|try)\./;
 
 /** A Thrift server whose every call can be held, failed or replaced. */
 export class ScriptedMetastore extends ScriptedCatalog {
@@ -71,6 +72,7 @@ export class ScriptedMetastore extends ScriptedCatalog {
   takeCalls() {
     return this.received
       .splice(0)
+      .filter(({ method, args }) => method !== 'get_config_value' || !SURVEYED.test(args[1]))
       .map(({ method }) => method)
       .filter((method) => !HOUSEKEEPING.test(method));
   }

@@ -4,6 +4,8 @@ import {
   installHive,
   installHiveSchemas,
   installIceberg,
+  installTrino476,
+  IS_FULL_MATRIX,
 } from './install.js';
 
 /** Before any test, so that a download counts against no test's time. */
@@ -13,4 +15,5 @@ export async function setup() {
   for (const version of HIVE_VERSIONS) await installHive(version);
   await installHiveSchemas();
   await installIceberg();
+  if (IS_FULL_MATRIX) await installConda('jdk25').then(installTrino476);
 }

@@ -12,6 +12,7 @@ const pom = join(import.meta.dirname, 'hive', 'pom.xml');
 
 const CONDA_PACKAGES = {
   jdk21: ['openjdk=21'],
+  jdk25: ['openjdk=25'],
   node22: ['nodejs=22'],
   redis: ['redis-server=8'],
   trino: ['trino-server=434'],
@@ -88,7 +89,25 @@ export function installIceberg() {
   );
 }
 
+export function installTrino476() {
+  const artifact = 'io.trino:trino-server:476:tar.gz';
+  return installOnce('trino-476', artifact, async (into) => {
+    await maven(
+      '-P',
+      '2.3',
+      'dependency:copy',
+      `-Dartifact=${artifact}`,
+      `-DoutputDirectory=${into}`,
+    );
+    const archive = join(into, 'trino-server-476.tar.gz');
+    await run('tar', ['-xzf', archive, '-C', into, '--strip-components=1']);
+    rmSync(archive);
+  });
+}
+
+export const IS_FULL_MATRIX = process.env.MATRIX === 'full';
+
 /** The releases that a test runs against: its slice by default, and all with MATRIX=full. */
 export function matrix(...slice: HiveVersion[]) {
-  return process.env.MATRIX === 'full' ? [...HIVE_VERSIONS] : slice;
+  return IS_FULL_MATRIX ? [...HIVE_VERSIONS] : slice;
 }

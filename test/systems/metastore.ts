@@ -3,7 +3,8 @@ import { delimiter, join } from 'node:path';
 import { installConda, installHive, installHiveSchemas } from './install.js';
 import type { HiveVersion } from './install.js';
 import { startPostgres } from './postgres.js';
-import { accepts, Daemon, freePort, scratchFolder } from './process.js';
+import type { Postgres } from './postgres.js';
+import { accepts, Daemon, freePort, run, scratchFolder } from './process.js';
 
 export interface MetastoreOptions {
   version: HiveVersion;
@@ -13,6 +14,10 @@ export interface MetastoreOptions {
   database?: 'memory' | 'disk' | 'postgres';
   eventLog?: boolean;
   settings?: Record<string, string>;
+  /** Another metastore, whose PostgreSQL database and warehouse this one uses too. */
+  beside?: { warehouse: string; postgres: Postgres | undefined };
+  /** Files in `hive/` to compile onto the class path. */
+  sources?: string[];
   /** The full JIT compiler: a slower start, and fair timings. */
   optimize?: boolean;
 }
@@ -37,6 +42,10 @@ const SCHEMA_CHANGES_4_2 = [
   'alter table "PART_COL_STATS" drop "PARTITION_NAME"',
   'create table "CATALOG_PARAMS" ("CTLG_ID" bigint, "PARAM_KEY" varchar(180), "PARAM_VALUE" varchar(4000))',
 ].join(';\n');
+
+/** All but the first are for CachedStore, which measures its objects by reflection. */
+const OPENED_PACKAGES =
+  'net lang util util.concurrent util.concurrent.atomic util.concurrent.locks nio'.split(' ');
 
 const LOG_SETTINGS = `appender.out.type=Console
 appender.out.name=out
@@ -66,12 +75,13 @@ function siteXml(settings: Record<string, string>) {
 
 /** Starts Apache Hive's metastore. Releases before 4 listen on every address of this machine. */
 export async function startMetastore(options: MetastoreOptions) {
-  const { version, database = 'memory', eventLog = true } = options;
+  const { version, database = 'memory', eventLog = true, beside } = options;
   const folder = scratchFolder(`hms-${version}`);
-  const warehouse = join(folder, 'warehouse');
-  mkdirSync(warehouse);
+  const warehouse = beside?.warehouse ?? join(folder, 'warehouse');
+  mkdirSync(warehouse, { recursive: true });
   const port = await freePort();
-  const postgres = database === 'postgres' ? await startPostgres() : undefined;
+  const ownPostgres = database === 'postgres' && !beside ? await startPostgres() : undefined;
+  const postgres = ownPostgres ?? beside?.postgres;
   const dialect = postgres ? 'postgres' : 'derby';
   const derbyName = database === 'memory' ? 'memory:hms' : join(folder, 'derby');
   const url = postgres?.url ?? `jdbc:derby:${derbyName};create=true`;
@@ -110,14 +120,18 @@ export async function startMetastore(options: MetastoreOptions) {
   }
 
   const java = options.java ?? (await testJava());
+  const classPath = folder + delimiter + (await hiveClassPath(version));
+  const sources = (options.sources ?? []).map((name) => join(import.meta.dirname, 'hive', name));
+  if (sources.length > 0)
+    await run(`${java}c`, ['-proc:none', '-cp', classPath, '-d', folder, ...sources]);
   const args = [
     ...(options.optimize ? ['-Xmx4g'] : ['-Xmx2g', '-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC']),
-    '--add-opens=java.base/java.net=ALL-UNNAMED',
+    ...OPENED_PACKAGES.map((name) => `--add-opens=java.base/java.${name}=ALL-UNNAMED`),
     '-Dlog4j.configurationFile=log4j2.properties',
     // Derby then skips fsync. What it has written still survives a kill of the process.
     '-Dderby.system.durability=test',
     '-Dderby.locks.deadlockTimeout=1',
-    ...['-cp', folder + delimiter + (await hiveClassPath(version))],
+    ...['-cp', classPath],
     ...[join(import.meta.dirname, 'hive', 'Metastore.java'), String(port), url],
   ];
   const launch = (schemaScripts: string[]) =>
@@ -125,7 +139,7 @@ export async function startMetastore(options: MetastoreOptions) {
       `Hive Metastore ${version}`,
       () => accepts(port),
     );
-  let daemon = await launch(scripts);
+  let daemon = await launch(beside ? [] : scripts);
 
   return {
     version,
@@ -133,6 +147,7 @@ export async function startMetastore(options: MetastoreOptions) {
     uri: `thrift://127.0.0.1:${port}`,
     warehouse,
     postgres,
+    pid: () => daemon.child.pid!,
     log: () => daemon.log(),
     kill: () => daemon.stop(),
     async restart() {
@@ -141,7 +156,7 @@ export async function startMetastore(options: MetastoreOptions) {
     },
     async stop() {
       await daemon.stop();
-      await postgres?.stop();
+      await ownPostgres?.stop();
       if (!process.env.KEEP_LOGS) rmSync(folder, { recursive: true, force: true });
     },
   };

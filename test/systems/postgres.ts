@@ -32,6 +32,7 @@ export async function startPostgres() {
   const lines = createInterface(psql.stdout)[Symbol.asyncIterator]();
   return {
     url: `jdbc:postgresql://127.0.0.1:${port}/postgres?user=postgres` as const,
+    pid: daemon.child.pid!,
     /** Runs a query that gives one value. */
     async value(query: string) {
       psql.stdin.write(`${query};\n`);

@@ -24,10 +24,13 @@ export async function runJava(version: HiveVersion, source: string, ...args: str
   return runSource(await hiveClassPath(version), source, args);
 }
 
-/** With Iceberg's library, on Hive 2.3's client. */
+/** Iceberg's library, on Hive 2.3's client. */
+export async function icebergClassPath() {
+  return [join(await installIceberg(), '*'), await hiveClassPath('2.3')].join(delimiter);
+}
+
 export async function runWithIceberg(source: string, ...args: string[]) {
-  const jars = [join(await installIceberg(), '*'), await hiveClassPath('2.3')];
-  return runSource(jars.join(delimiter), source, args);
+  return runSource(await icebergClassPath(), source, args);
 }
 
 /** The Thrift service, as that release's own jars have it. */

@@ -1,6 +1,6 @@
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { installConda } from './install.js';
+import { installConda, installTrino476 } from './install.js';
 import { Daemon, freePort, scratchFolder } from './process.js';
 
 type Properties = Record<string, string>;
@@ -38,14 +38,29 @@ export const deltaCatalog = (uri: string): Properties => ({
   'delta.metadata.cache-ttl': '0s',
 });
 
+function millisecondsOf(duration: string) {
+  const unit = { ns: 1e-6, us: 1e-3, ms: 1, s: 1e3, m: 6e4 }[duration.replace(/^[\d.]+/, '')]!;
+  return parseFloat(duration) * unit;
+}
+
 function messagesOf({ message, cause, suppressed = [] }): string[] {
   return [message, ...[...suppressed, ...(cause ? [cause] : [])].flatMap(messagesOf)];
 }
 
+export type TrinoVersion = 434 | 476;
+
+async function installTrino(version: TrinoVersion) {
+  const environment = await installConda(version === 434 ? 'trino' : 'jdk25');
+  const home = version === 434 ? join(environment, 'opt/trino-server') : await installTrino476();
+  return { home, java: join(environment, 'bin/java') };
+}
+
 /** A one-node Trino. Its HTTP port is bound to loopback. */
-export async function startTrino(catalogs: Record<string, Properties>, { optimize = false } = {}) {
-  const installed = await installConda('trino');
-  const home = join(installed, 'opt/trino-server');
+export async function startTrino(
+  catalogs: Record<string, Properties>,
+  { optimize = false, version = 434 as TrinoVersion } = {},
+) {
+  const { home, java } = await installTrino(version);
   const folder = scratchFolder('trino');
   const port = await freePort();
   for (const path of ['plugin', 'etc/catalog']) mkdirSync(join(folder, path), { recursive: true });
@@ -59,7 +74,12 @@ export async function startTrino(catalogs: Record<string, Properties>, { optimiz
     tpch: { 'connector.name': 'tpch' },
     ...catalogs,
   })) {
-    writeFileSync(join(folder, `etc/catalog/${name}.properties`), lines(properties));
+    // Later releases read local files only through Hadoop, which is off by default.
+    const files = version > 434 && name !== 'tpch' && { 'fs.hadoop.enabled': 'true' };
+    writeFileSync(
+      join(folder, `etc/catalog/${name}.properties`),
+      lines({ ...properties, ...files }),
+    );
   }
   const config = {
     'http-server.http.port': String(port),
@@ -76,12 +96,12 @@ export async function startTrino(catalogs: Record<string, Properties>, { optimiz
     ...(optimize ? [] : ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms1g']),
     ...['-cp', join(home, 'lib/*'), 'io.trino.server.TrinoServer'],
   ];
-  const daemon = new Daemon(join(installed, 'bin/java'), args, join(folder, 'trino.log'), {
+  const daemon = new Daemon(java, args, join(folder, 'trino.log'), {
     cwd: folder,
   });
   await daemon.ready('Trino', () => daemon.log().includes('SERVER STARTED'));
 
-  async function sql(statement: string, more: Properties = {}) {
+  async function execute(statement: string, more: Properties = {}) {
     const headers = { 'X-Trino-User': 'tester', ...more };
     const rows: any[][] = [];
     let response = await fetch(`${config['discovery.uri']}/v1/statement`, {
@@ -94,16 +114,24 @@ export async function startTrino(catalogs: Record<string, Properties>, { optimiz
       if (page.error)
         throw new Error(`${messagesOf(page.error.failureInfo).join(' <- ')} (in: ${statement})`);
       rows.push(...(page.data ?? []));
-      if (!page.nextUri) return rows;
+      if (!page.nextUri) return { rows, id: page.id as string, headers };
       response = await fetch(page.nextUri, { headers });
     }
   }
+  const sql = async (statement: string, more?: Properties) => (await execute(statement, more)).rows;
   await daemon.ready("Trino's worker", () =>
     sql('SELECT count(*) FROM tpch.tiny.region').catch(() => false),
   );
 
   return {
     sql,
+    /** Runs a statement, and gives the milliseconds that Trino spent analysing and planning it. */
+    async planningTime(statement: string, more?: Properties) {
+      const { id, headers } = await execute(statement, more);
+      const response = await fetch(`${config['discovery.uri']}/v1/query/${id}`, { headers });
+      const { analysisTime, planningTime } = (await response.json()).queryStats;
+      return millisecondsOf(analysisTime) + millisecondsOf(planningTime);
+    },
     /** Runs statements in one session, so that SET SESSION holds for those after it. */
     async script(statements: readonly string[], headers: Properties = {}) {
       const session: string[] = [];

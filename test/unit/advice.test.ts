@@ -226,7 +226,7 @@ describe('bounds', () => {
     const workload = new Workload(new FakeClock(), MINUTE);
     for (const index of range(15_000)) {
       for (const table of ['hot', `cold${index}`]) {
-        workload.readCounter(name(table), `user${index}`)();
+        workload.readCounter(name(table))(`user${index}`);
         workload.noteTable(name(table), facts);
       }
     }

@@ -270,7 +270,7 @@ describe.each([
   { table_type: 'IceBerg' },
   { table_type: 'iceberg-view' },
 ] as Record<string, string>[])('a table with %j', (parameters) => {
-  test('is never stored, alone or in a batch, and counts as a bypass', async () => {
+  test('is not stored without an exact log, alone or in a batch, and counts as a bypass', async () => {
     const { hms, cached, admin } = await scenario();
     hms.put('db.ice', { parameters });
     const batch = hive.getTables('db', ['ice', 't']);

@@ -167,35 +167,6 @@ describe('identity', () => {
     const { connect } = await scenario();
     await expect((await connect({ user })).call(['set_ugi', args])).rejects.toThrow('closed');
   });
-
-  test('after setMetaConf a client has its own connection and no cached answers', async () => {
-    const { hms, connect, ok } = await scenario();
-    await ok(hive.getTable('db.t'), 'ann');
-    const client = await connect({ user: 'ann' });
-    await client.ok(['setMetaConf', { 1: 'key', 2: 'value' }]);
-    await client.ok(hive.getTable('db.t'));
-    await ok(hive.listTables('db'), 'ann');
-    const [{ socket, user }] = hms.callsOf('setMetaConf');
-    expect(user).toBe('ann');
-    expect(
-      hms.received.filter((call) => call.socket === socket).map(({ method }) => method),
-    ).toEqual(['set_ugi', 'setMetaConf', 'get_table_req']);
-
-    await client.ok(hive.createTable('db.n'));
-    expect(await ok(hive.listTables('db'), 'ann')).toContain('n');
-    client.close();
-    await until(() => socket.destroyed);
-  });
-
-  test('a client whose own connection is lost is closed, not moved to one without its settings', async () => {
-    const { hms, connect } = await scenario();
-    const client = await connect();
-    await client.ok(['setMetaConf', { 1: 'key', 2: 'value' }]);
-    hms.callsOf('setMetaConf')[0].socket.destroy();
-    await client.call(hive.getTable('db.t')).catch(() => {});
-    await client.closed;
-    expect(hms.callsOf('get_table_req')).toEqual([]);
-  });
 });
 
 describe('methods that Hive 4.0.1 removed', () => {
@@ -259,7 +230,7 @@ describe('reads whose hashes collide', () => {
   test('each get their own table', async () => {
     const tables = colliding((name) => {
       body.write(name, nameStart);
-      return hashOf({ name: 'get_table_req', body }, ANONYMOUS);
+      return hashOf({ name: 'get_table_req', body }, ANONYMOUS.cacheKey);
     });
     const { hms, ok } = await scenario();
     for (const table of tables) hms.put(`db.${table}`, {});
@@ -269,7 +240,7 @@ describe('reads whose hashes collide', () => {
 
   test('are each made as their own user', async () => {
     const call = { name: 'get_table_req', body: encode(hive.getTable('db.t')[1]) };
-    const users = colliding((name) => hashOf(call, identityOf(name)));
+    const users = colliding((name) => hashOf(call, identityOf(name).cacheKey));
     const { hms, ok } = await scenario();
     hms.scripts.set('get_table_req', ({ user }) => result({ 0: { 1: { 3: user } } }));
     for (const user of [...users, ...users])

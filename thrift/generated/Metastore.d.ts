@@ -51,6 +51,10 @@ declare class Client {
 
     get_next_notification(request: EventsRequest, callback: (error: void, response: Events)=>void): void;
 
+    get_num_partitions_by_filter(database: string, table: string, filter: string): Promise<number>;
+
+    get_num_partitions_by_filter(database: string, table: string, filter: string, callback: (error: void, response: number)=>void): void;
+
     get_catalogs(): Promise<void>;
 
     get_catalogs(callback: (error: void, response: void)=>void): void;
@@ -79,6 +83,10 @@ declare class Client {
 
     get_partitions_by_names(database: string, table: string, names: string[], callback: (error: void, response: void)=>void): void;
 
+    get_partition_names(database: string, table: string, limit: number): Promise<void>;
+
+    get_partition_names(database: string, table: string, limit: number, callback: (error: void, response: void)=>void): void;
+
     get_function(database: string, name: string): Promise<void>;
 
     get_function(database: string, name: string, callback: (error: void, response: void)=>void): void;
@@ -99,6 +107,7 @@ declare class Processor {
     process_get_config_value(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_current_notificationEventId(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_next_notification(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_get_num_partitions_by_filter(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_catalogs(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_database(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_database_req(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
@@ -106,6 +115,7 @@ declare class Processor {
     process_get_table_req(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_partition(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_partitions_by_names(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_get_partition_names(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_function(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_show_locks(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
 }

@@ -621,6 +621,139 @@ const Metastore_get_next_notification_result = class {
   }
 
 };
+const Metastore_get_num_partitions_by_filter_args = class {
+  constructor(args) {
+    this.database = null;
+    this.table = null;
+    this.filter = null;
+    if (args) {
+      if (args.database !== undefined && args.database !== null) {
+        this.database = args.database;
+      }
+      if (args.table !== undefined && args.table !== null) {
+        this.table = args.table;
+      }
+      if (args.filter !== undefined && args.filter !== null) {
+        this.filter = args.filter;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.database = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.table = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 3:
+        if (ftype == Thrift.Type.STRING) {
+          this.filter = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_num_partitions_by_filter_args');
+    if (this.database !== null && this.database !== undefined) {
+      output.writeFieldBegin('database', Thrift.Type.STRING, 1);
+      output.writeString(this.database);
+      output.writeFieldEnd();
+    }
+    if (this.table !== null && this.table !== undefined) {
+      output.writeFieldBegin('table', Thrift.Type.STRING, 2);
+      output.writeString(this.table);
+      output.writeFieldEnd();
+    }
+    if (this.filter !== null && this.filter !== undefined) {
+      output.writeFieldBegin('filter', Thrift.Type.STRING, 3);
+      output.writeString(this.filter);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const Metastore_get_num_partitions_by_filter_result = class {
+  constructor(args) {
+    this.success = null;
+    if (args) {
+      if (args.success !== undefined && args.success !== null) {
+        this.success = args.success;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 0:
+        if (ftype == Thrift.Type.I32) {
+          this.success = input.readI32();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 0:
+          input.skip(ftype);
+          break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_num_partitions_by_filter_result');
+    if (this.success !== null && this.success !== undefined) {
+      output.writeFieldBegin('success', Thrift.Type.I32, 0);
+      output.writeI32(this.success);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
 const Metastore_get_catalogs_args = class {
   constructor(args) {
   }
@@ -1252,6 +1385,114 @@ const Metastore_get_partitions_by_names_result = class {
   }
 
 };
+const Metastore_get_partition_names_args = class {
+  constructor(args) {
+    this.database = null;
+    this.table = null;
+    this.limit = null;
+    if (args) {
+      if (args.database !== undefined && args.database !== null) {
+        this.database = args.database;
+      }
+      if (args.table !== undefined && args.table !== null) {
+        this.table = args.table;
+      }
+      if (args.limit !== undefined && args.limit !== null) {
+        this.limit = args.limit;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.database = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.table = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 3:
+        if (ftype == Thrift.Type.I16) {
+          this.limit = input.readI16();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_partition_names_args');
+    if (this.database !== null && this.database !== undefined) {
+      output.writeFieldBegin('database', Thrift.Type.STRING, 1);
+      output.writeString(this.database);
+      output.writeFieldEnd();
+    }
+    if (this.table !== null && this.table !== undefined) {
+      output.writeFieldBegin('table', Thrift.Type.STRING, 2);
+      output.writeString(this.table);
+      output.writeFieldEnd();
+    }
+    if (this.limit !== null && this.limit !== undefined) {
+      output.writeFieldBegin('limit', Thrift.Type.I16, 3);
+      output.writeI16(this.limit);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const Metastore_get_partition_names_result = class {
+  constructor(args) {
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      input.skip(ftype);
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_partition_names_result');
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
 const Metastore_get_function_args = class {
   constructor(args) {
     this.database = null;
@@ -1733,6 +1974,59 @@ const MetastoreClient = class MetastoreClient {
     return callback('get_next_notification failed: unknown result');
   }
 
+  get_num_partitions_by_filter (database, table, filter) {
+    this._seqid = this.new_seqid();
+    const self = this;
+    return new Promise((resolve, reject) => {
+      self._reqs[self.seqid()] = (error, result) => {
+        return error ? reject(error) : resolve(result);
+      };
+      self.send_get_num_partitions_by_filter(database, table, filter);
+    });
+  }
+
+  send_get_num_partitions_by_filter (database, table, filter) {
+    const output = new this.pClass(this.output);
+    const params = {
+      database: database,
+      table: table,
+      filter: filter
+    };
+    const args = new Metastore_get_num_partitions_by_filter_args(params);
+    try {
+      output.writeMessageBegin('get_num_partitions_by_filter', Thrift.MessageType.CALL, this.seqid());
+      args[Symbol.for("write")](output);
+      output.writeMessageEnd();
+      return this.output.flush();
+    }
+    catch (e) {
+      delete this._reqs[this.seqid()];
+      if (typeof output.reset === 'function') {
+        output.reset();
+      }
+      throw e;
+    }
+  }
+
+  recv_get_num_partitions_by_filter (input, mtype, rseqid) {
+    const callback = this._reqs[rseqid] || function() {};
+    delete this._reqs[rseqid];
+    if (mtype == Thrift.MessageType.EXCEPTION) {
+      const x = new Thrift.TApplicationException();
+      x[Symbol.for("read")](input);
+      input.readMessageEnd();
+      return callback(x);
+    }
+    const result = new Metastore_get_num_partitions_by_filter_result();
+    result[Symbol.for("read")](input);
+    input.readMessageEnd();
+
+    if (null !== result.success) {
+      return callback(null, result.success);
+    }
+    return callback('get_num_partitions_by_filter failed: unknown result');
+  }
+
   get_catalogs () {
     this._seqid = this.new_seqid();
     const self = this;
@@ -2065,6 +2359,56 @@ const MetastoreClient = class MetastoreClient {
       return callback(x);
     }
     const result = new Metastore_get_partitions_by_names_result();
+    result[Symbol.for("read")](input);
+    input.readMessageEnd();
+
+    callback(null);
+  }
+
+  get_partition_names (database, table, limit) {
+    this._seqid = this.new_seqid();
+    const self = this;
+    return new Promise((resolve, reject) => {
+      self._reqs[self.seqid()] = (error, result) => {
+        return error ? reject(error) : resolve(result);
+      };
+      self.send_get_partition_names(database, table, limit);
+    });
+  }
+
+  send_get_partition_names (database, table, limit) {
+    const output = new this.pClass(this.output);
+    const params = {
+      database: database,
+      table: table,
+      limit: limit
+    };
+    const args = new Metastore_get_partition_names_args(params);
+    try {
+      output.writeMessageBegin('get_partition_names', Thrift.MessageType.CALL, this.seqid());
+      args[Symbol.for("write")](output);
+      output.writeMessageEnd();
+      return this.output.flush();
+    }
+    catch (e) {
+      delete this._reqs[this.seqid()];
+      if (typeof output.reset === 'function') {
+        output.reset();
+      }
+      throw e;
+    }
+  }
+
+  recv_get_partition_names (input, mtype, rseqid) {
+    const callback = this._reqs[rseqid] || function() {};
+    delete this._reqs[rseqid];
+    if (mtype == Thrift.MessageType.EXCEPTION) {
+      const x = new Thrift.TApplicationException();
+      x[Symbol.for("read")](input);
+      input.readMessageEnd();
+      return callback(x);
+    }
+    const result = new Metastore_get_partition_names_result();
     result[Symbol.for("read")](input);
     input.readMessageEnd();
 
@@ -2408,6 +2752,45 @@ const MetastoreProcessor = class MetastoreProcessor {
       });
     }
   }
+  process_get_num_partitions_by_filter (seqid, input, output) {
+    const args = new Metastore_get_num_partitions_by_filter_args();
+    args[Symbol.for("read")](input);
+    input.readMessageEnd();
+    if (this._handler.get_num_partitions_by_filter.length === 3) {
+      new Promise((resolve) => resolve(this._handler.get_num_partitions_by_filter.bind(this._handler)(
+        args.database,
+        args.table,
+        args.filter
+      ))).then(result => {
+        const result_obj = new Metastore_get_num_partitions_by_filter_result({success: result});
+        output.writeMessageBegin("get_num_partitions_by_filter", Thrift.MessageType.REPLY, seqid);
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      }).catch(err => {
+        let result;
+        result = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+        output.writeMessageBegin("get_num_partitions_by_filter", Thrift.MessageType.EXCEPTION, seqid);
+        result[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    } else {
+      this._handler.get_num_partitions_by_filter(args.database, args.table, args.filter, (err, result) => {
+        let result_obj;
+        if ((err === null || typeof err === 'undefined')) {
+          result_obj = new Metastore_get_num_partitions_by_filter_result((err !== null || typeof err === 'undefined') ? err : {success: result});
+          output.writeMessageBegin("get_num_partitions_by_filter", Thrift.MessageType.REPLY, seqid);
+        } else {
+          result_obj = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+          output.writeMessageBegin("get_num_partitions_by_filter", Thrift.MessageType.EXCEPTION, seqid);
+        }
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    }
+  }
   process_get_catalogs (seqid, input, output) {
     const args = new Metastore_get_catalogs_args();
     args[Symbol.for("read")](input);
@@ -2664,6 +3047,45 @@ const MetastoreProcessor = class MetastoreProcessor {
         } else {
           result_obj = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
           output.writeMessageBegin("get_partitions_by_names", Thrift.MessageType.EXCEPTION, seqid);
+        }
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    }
+  }
+  process_get_partition_names (seqid, input, output) {
+    const args = new Metastore_get_partition_names_args();
+    args[Symbol.for("read")](input);
+    input.readMessageEnd();
+    if (this._handler.get_partition_names.length === 3) {
+      new Promise((resolve) => resolve(this._handler.get_partition_names.bind(this._handler)(
+        args.database,
+        args.table,
+        args.limit
+      ))).then(result => {
+        const result_obj = new Metastore_get_partition_names_result({success: result});
+        output.writeMessageBegin("get_partition_names", Thrift.MessageType.REPLY, seqid);
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      }).catch(err => {
+        let result;
+        result = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+        output.writeMessageBegin("get_partition_names", Thrift.MessageType.EXCEPTION, seqid);
+        result[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    } else {
+      this._handler.get_partition_names(args.database, args.table, args.limit, (err, result) => {
+        let result_obj;
+        if ((err === null || typeof err === 'undefined')) {
+          result_obj = new Metastore_get_partition_names_result((err !== null || typeof err === 'undefined') ? err : {success: result});
+          output.writeMessageBegin("get_partition_names", Thrift.MessageType.REPLY, seqid);
+        } else {
+          result_obj = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+          output.writeMessageBegin("get_partition_names", Thrift.MessageType.EXCEPTION, seqid);
         }
         result_obj[Symbol.for("write")](output);
         output.writeMessageEnd();

@@ -1,5 +1,5 @@
 import { stepsOf } from '../../wire/struct.js';
-import type { CacheName, ObjectKind, ReadRule, Section } from '../rules.js';
+import type { CacheName, ObjectKind, ReadRule, Section, SelectShape } from '../rules.js';
 import { DATABASE_ARGUMENT, row, TABLE_ARGUMENTS, tableRequest } from './fields.js';
 import type { MethodFields, Names, Row } from './fields.js';
 
@@ -10,16 +10,22 @@ interface Details extends Partial<
   readonly notFound?: boolean;
   readonly shows?: readonly [object: ObjectKind, at: string];
   readonly batch?: Partial<Record<'tables' | 'partitions' | 'columns' | 'resultField', string>>;
+  readonly selects?: Selects;
+  readonly irrelevant?: readonly string[];
   readonly notWith?: readonly string[];
   readonly withStatistics?: string;
 }
+
+type Selects = Pick<SelectShape, 'returns' | 'at'> &
+  Partial<Record<'filter' | 'values' | 'name' | 'limit', string>>;
 
 function ruleOf(
   fields: MethodFields,
   names: Names | undefined,
   details: Details & Pick<ReadRule, 'cache' | 'section'>,
 ): ReadRule {
-  const { notFound, shows, batch, notWith, withStatistics, ...plain } = details;
+  const { notFound, shows, batch, selects, irrelevant, notWith, withStatistics, ...plain } =
+    details;
   const id = (name: string | undefined): number | undefined => fields.id(name, names?.within);
   const itemsAt = batch?.resultField && fields.inResult(`success.${batch.resultField}`);
   return {
@@ -34,6 +40,15 @@ function ruleOf(
       columns: id(batch.columns),
       resultField: itemsAt ? stepsOf(itemsAt).at(-1) : undefined,
     },
+    selects: selects && {
+      returns: selects.returns,
+      at: fields.inResult(selects.at),
+      filter: id(selects.filter),
+      values: id(selects.values),
+      name: id(selects.name),
+      limit: id(selects.limit),
+    },
+    irrelevant: irrelevant?.flatMap((name) => id(name) ?? []),
     uncachedWith: notWith?.flatMap((name) => id(name) ?? []),
     withStatistics: id(withStatistics),
   };
@@ -66,6 +81,25 @@ const KEY_PATTERNS = ['includeParamKeyPattern', 'excludeParamKeyPattern'];
 const ONE_PARTITION = ['partition', 'success'] as const;
 const PARTITIONS = ['partition', 'success[]'] as const;
 const WRAPPED_PARTITIONS = ['partition', 'success.partitions[]'] as const;
+/** These matter only for a table with privileges on partitions, whose reads are never worked out. */
+const AUTH = ['userName', 'groupNames'];
+const BY_VALUES = { values: 'partVals' };
+const BY_FILTER = { filter: 'filter' };
+
+type Picks = Omit<Selects, 'returns' | 'at'>;
+
+function one(shows: readonly ['partition', string], picks: Picks): Details {
+  return { shows, selects: { returns: 'partition', at: shows[1], ...picks } };
+}
+
+function many(shows: readonly ['partition', string], picks?: Picks): Details {
+  return { shows, selects: { returns: 'partitions', at: shows[1], limit: 'maxParts', ...picks } };
+}
+
+function namesAt(at: string, picks?: Picks): Details {
+  return { selects: { returns: 'names', at, limit: 'maxParts', ...picks } };
+}
+
 const PRIVILEGED_OBJECT = tableRequest('hiveObject', { table: 'objectName' });
 
 // prettier-ignore
@@ -87,21 +121,30 @@ export const READS: readonly Row[] = [
   columns('get_fields get_fields_with_environment_context get_schema get_schema_with_environment_context', { database: 'dbName', table: 'tableName' }),
   columns('get_fields_req get_schema_req', tableRequest('req'), { notWith: WRITE_IDS }),
 
-  partition('get_partition get_partition_with_auth', { ...TABLE_ARGUMENTS, values: ['partVals'] }, { shows: ONE_PARTITION }),
-  partition('get_partition_req', tableRequest('req', { values: ['partVals'] }), { shows: ['partition', 'success.partition'], notWith: WRITE_IDS }),
-  partition('get_partition_by_name', { ...TABLE_ARGUMENTS, names: 'partName' }, { shows: ONE_PARTITION }),
+  partition('get_partition', { ...TABLE_ARGUMENTS, values: ['partVals'] }, one(ONE_PARTITION, BY_VALUES)),
+  partition('get_partition_with_auth', { ...TABLE_ARGUMENTS, values: ['partVals'] }, { ...one(ONE_PARTITION, BY_VALUES), irrelevant: AUTH }),
+  partition('get_partition_req', tableRequest('req', { values: ['partVals'] }), { ...one(['partition', 'success.partition'], BY_VALUES), irrelevant: ['id'], notWith: WRITE_IDS }),
+  partition('get_partition_by_name', { ...TABLE_ARGUMENTS, names: 'partName' }, one(ONE_PARTITION, { name: 'partName' })),
   partition('get_partitions_by_names', TABLE_ARGUMENTS, { batch: { partitions: 'names' }, shows: PARTITIONS }),
-  partition('get_partitions_by_names_req', { within: 'req', ...TABLE_ARGUMENTS }, { batch: { partitions: 'names', resultField: 'partitions' }, shows: WRAPPED_PARTITIONS, withStatistics: 'getColStats', notWith: [...WRITE_IDS, 'getFileMetadata', ...KEY_PATTERNS] }),
+  partition('get_partitions_by_names_req', { within: 'req', ...TABLE_ARGUMENTS }, { batch: { partitions: 'names', resultField: 'partitions' }, shows: WRAPPED_PARTITIONS, withStatistics: 'getColStats', irrelevant: ['id', 'engine', 'processorIdentifier'], notWith: [...WRITE_IDS, 'getFileMetadata', ...KEY_PATTERNS] }),
 
   // Its "not found" has another id in Hive 2.3 than in later versions.
-  partitionList('get_partition_names', TABLE_ARGUMENTS, { notFound: false }),
-  partitionList('get_partition_names_ps get_num_partitions_by_filter', TABLE_ARGUMENTS),
-  partitionList('get_partitions get_partitions_with_auth get_partitions_ps_with_auth get_partitions_ps get_partitions_by_filter', TABLE_ARGUMENTS, { shows: PARTITIONS }),
+  partitionList('get_partition_names', TABLE_ARGUMENTS, { ...namesAt('success[]'), notFound: false }),
+  partitionList('get_partition_names_ps', TABLE_ARGUMENTS, namesAt('success[]', BY_VALUES)),
+  partitionList('get_partition_names_ps_req', tableRequest('req'), { ...namesAt('success.names[]', { values: 'partValues' }), irrelevant: ['id'], notWith: WRITE_IDS }),
+  partitionList('get_partition_names_req', tableRequest('req'), { notWith: WRITE_IDS }),
   partitionList('fetch_partition_names_req', tableRequest('partitionReq'), { notWith: WRITE_IDS }),
-  partitionList('get_partition_names_ps_req get_partition_names_req', tableRequest('req'), { notWith: WRITE_IDS }),
+  partitionList('get_num_partitions_by_filter', TABLE_ARGUMENTS),
   partitionList('get_partition_values', tableRequest('request'), { notWith: WRITE_IDS }),
-  partitionList('get_partitions_req get_partitions_by_expr get_partitions_ps_with_auth_req', tableRequest('req'), { shows: WRAPPED_PARTITIONS, notWith: [...WRITE_IDS, ...KEY_PATTERNS] }),
-  partitionList('get_partitions_by_filter_req', tableRequest('req'), { shows: PARTITIONS, notWith: KEY_PATTERNS }),
+  partitionList('get_partitions', TABLE_ARGUMENTS, many(PARTITIONS)),
+  partitionList('get_partitions_with_auth', TABLE_ARGUMENTS, { ...many(PARTITIONS), irrelevant: AUTH }),
+  partitionList('get_partitions_req', tableRequest('req'), { ...many(WRAPPED_PARTITIONS), irrelevant: ['id'], notWith: [...WRITE_IDS, ...KEY_PATTERNS] }),
+  partitionList('get_partitions_ps', TABLE_ARGUMENTS, many(PARTITIONS, BY_VALUES)),
+  partitionList('get_partitions_ps_with_auth', TABLE_ARGUMENTS, { ...many(PARTITIONS, BY_VALUES), irrelevant: AUTH }),
+  partitionList('get_partitions_ps_with_auth_req', tableRequest('req'), { ...many(WRAPPED_PARTITIONS, BY_VALUES), irrelevant: ['id', ...AUTH], notWith: [...WRITE_IDS, ...KEY_PATTERNS] }),
+  partitionList('get_partitions_by_filter', TABLE_ARGUMENTS, many(PARTITIONS, BY_FILTER)),
+  partitionList('get_partitions_by_filter_req', tableRequest('req'), { ...many(PARTITIONS, BY_FILTER), notWith: KEY_PATTERNS }),
+  partitionList('get_partitions_by_expr', tableRequest('req'), { shows: WRAPPED_PARTITIONS, notWith: [...WRITE_IDS, ...KEY_PATTERNS] }),
   partitionList('get_partitions_pspec get_part_specs_by_filter', TABLE_ARGUMENTS, { showsUnguarded: true }),
   partitionList('get_partitions_spec_by_expr', tableRequest('req'), { showsUnguarded: true, notWith: WRITE_IDS }),
   partitionList('get_partitions_with_specs', tableRequest('request'), { showsUnguarded: true, notFound: false, notWith: ['withAuth', ...WRITE_IDS] }),

@@ -7,7 +7,7 @@ import { Pacer } from '../../runtime/pacer.js';
 import { int32At, MessageType, Type } from '../../wire/protocol.js';
 import type { Reply } from '../../wire/protocol.js';
 import { resultField } from '../../wire/result.js';
-import { containerHead, encodeTextList, fieldHead, splice } from '../../wire/splice.js';
+import { containerHead, encodeTextList, envelopeOf, splice } from '../../wire/splice.js';
 import { Struct } from '../../wire/struct.js';
 import type { Span } from '../../wire/struct.js';
 import { tableGone } from '../not-found.js';
@@ -85,14 +85,9 @@ export abstract class BatchPlan implements ReadPlan {
 
   #envelope(): { opening: Buffer; closing: Buffer } {
     const inner = this.call.rule.batch?.resultField;
-    if (inner === undefined) return { opening: fieldHead(this.container, 0), closing: ONE_STOP };
-    const opening = Buffer.concat([fieldHead(Type.STRUCT, 0), fieldHead(this.container, inner)]);
-    return { opening, closing: TWO_STOPS };
+    return envelopeOf(inner === undefined ? '0' : `0.${inner}`, this.container);
   }
 }
-
-const ONE_STOP = Buffer.of(Type.STOP);
-const TWO_STOPS = Buffer.of(Type.STOP, Type.STOP);
 
 /** Hands each struct of the list at the cursor to `take`. False if `take` refuses one. */
 export async function takeStructs(

@@ -1,6 +1,7 @@
 import type { Packed } from '../../cache/packing.js';
 import type { Key, Loaded, LoadedItem } from '../../cache/types.js';
 import { isIceberg, isMaterializedView, partitionColumnsOf } from '../../hive/objects.js';
+import type { Traits } from '../../upstream/server-traits.js';
 import type { Reply } from '../../wire/protocol.js';
 import type { Struct } from '../../wire/struct.js';
 import type { BypassReason } from '../decision.js';
@@ -9,6 +10,7 @@ import type { Exclusions } from '../exclusions.js';
 export interface PlanOptions {
   readonly exclusions: Exclusions;
   readonly cacheMissingStatistics: boolean;
+  readonly traits: Traits;
 }
 
 export type Interpreted = Omit<Loaded<Reply>, 'answer'>;
@@ -32,9 +34,10 @@ export interface ReadPlan {
 
 /** Decides whether a table from a reply may be stored. `bytes` are what would be stored. */
 export function tableItem(table: Struct, bytes: Buffer): LoadedItem {
-  // An Iceberg commit is checked against this object, so a stale copy would lose a commit.
-  if (isIceberg(table)) return uncached(bytes, 'iceberg');
+  // Trino deletes a materialized view's files before it drops it, so the guard would come too late.
   if (isMaterializedView(table)) return uncached(bytes, 'materialized_view');
+  // An Iceberg commit is checked against this object, so a stale copy could lose a commit.
+  if (isIceberg(table)) return { bytes, state: 'found', caution: 'check' };
   return { bytes, state: 'found', note: partitionColumnsOf(table) };
 }
 

@@ -1,5 +1,6 @@
 import types from '../../../thrift/generated/metastore_types.js';
 import { METHODS } from '../../hive/methods/index.js';
+import { databaseArgument } from '../../hive/names.js';
 import type { DatabaseName, TableName } from '../../hive/names.js';
 import { FUNCTION, objectId, partitionColumnsOf, valuesOf } from '../../hive/objects.js';
 import { canonicalIds, partitionName } from '../../hive/partition-names.js';
@@ -137,9 +138,8 @@ export class CurrentObjects {
     return objectIn(call, await this.#exchange(call));
   }
 
-  /** Hive 2 knows no catalogs, so the default one is never named. */
-  #databaseArgument({ catalog, database }: DatabaseName): string {
-    return catalog === this.#defaultCatalog ? database : `@${catalog}#${database}`;
+  #databaseArgument(name: DatabaseName): string {
+    return databaseArgument(name, this.#defaultCatalog);
   }
 }
 

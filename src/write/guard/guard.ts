@@ -10,6 +10,7 @@ import { Struct } from '../../wire/struct.js';
 import type { Span } from '../../wire/struct.js';
 import { CurrentObjects, UnreadableError } from './current-objects.js';
 import { describeDifference } from './differences.js';
+import { CONFLICT_TEXT, pointerOf } from './iceberg.js';
 import type { Ledger, Suspect } from './ledger.js';
 import type { Owner } from './owners.js';
 import type { ClearedCopy, Peers } from './peers.js';
@@ -44,6 +45,8 @@ export type Verdict =
       readonly object: string;
       readonly message: string;
       readonly resultField: number;
+      /** For an Iceberg commit: the words that tell its client to clean up and try again. */
+      readonly conflict?: string;
     };
 
 const SEND: Verdict = { kind: 'send' };
@@ -133,7 +136,8 @@ export class Guard {
             : judgeDrop(contested);
           if (!judgement) continue;
           object = describeObject(owner, id);
-          if (!Buffer.isBuffer(judgement)) return refusal(object, shape, judgement, clock.now());
+          if (!Buffer.isBuffer(judgement))
+            return refusal(object, shape, judgement, found.currentVersion, clock.now());
           if (each) replacements.push([each, judgement]);
         }
       }
@@ -257,6 +261,7 @@ function refusal(
   object: string,
   shape: GuardShape,
   { differences, until }: Objection,
+  current: Version,
   now: number,
 ): Verdict {
   const names = [...new Set(differences.map(describeDifference))];
@@ -271,5 +276,7 @@ function refusal(
       'If it was an INSERT, check first: its files may already be in place.'
     : `hms-cache refused to drop ${object}: ${cause}, and the drop may delete the wrong files. ` +
       `Nothing was dropped. Run the statement again. If it is refused again, wait ${wait}.`;
-  return { kind: 'refuse', object, message, resultField: shape.refusal };
+  const pointer = shape.object === 'table' && shape.sends ? pointerOf(current) : undefined;
+  const conflict = pointer && `${CONFLICT_TEXT} '${pointer}'.`;
+  return { kind: 'refuse', object, message, resultField: shape.refusal, conflict };
 }

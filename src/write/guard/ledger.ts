@@ -4,7 +4,7 @@ import { ScopeSet } from '../../cache/scope-set.js';
 import { SUSPECT_SECONDS, suspectUntil } from '../../cache/suspects.js';
 import type { RetiredCopy, SuspectKeeper } from '../../cache/suspects.js';
 import type { Path, Scope } from '../../cache/types.js';
-import { METHODS } from '../../hive/methods/index.js';
+import { objectsAt } from '../../hive/methods/index.js';
 import { objectId } from '../../hive/objects.js';
 import { sharedId } from '../../hive/partition-names.js';
 import type { ObjectKind } from '../../hive/rules.js';
@@ -323,15 +323,6 @@ export class Ledger implements SuspectKeeper {
     }
     this.#tidying = false;
   }
-}
-
-/**
- * Where a copy's objects are. A whole reply is labelled with its method, whose rule gives the path. An
- * item of a batch has no label, and is itself the object.
- */
-function objectsAt(label: string): FieldPath {
-  const rule = METHODS.get(label);
-  return (rule?.kind === 'read' && rule.shows?.at) || '';
 }
 
 /** A partition that was read alone is cached under an id without trailing spaces, which others may share. */

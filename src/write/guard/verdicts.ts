@@ -9,6 +9,7 @@ import {
 } from './carry-over.js';
 import { differences } from './differences.js';
 import type { Difference } from './differences.js';
+import { isBuiltOn, MOVED_POINTER, pointerOf } from './iceberg.js';
 import { SPARK_SCHEMA } from './version.js';
 import type { Version } from './version.js';
 
@@ -46,7 +47,12 @@ export function judgeAlter(
   mayCarryOver: boolean,
 ): Objection | Buffer | undefined {
   const { kind, current, currentVersion, lastRead } = contested;
-  const conflicts = conflictsOf(contested, sentVersion, ({ putBack }) => putBack);
+  const builtOn = ({ version }: StaleCopy): boolean | undefined =>
+    kind === 'table' ? isBuiltOn(version, currentVersion, sentVersion) : undefined;
+  const base = contested.stale.find(builtOn);
+  if (base) return { differences: [MOVED_POINTER], until: base.until };
+  const stale = contested.stale.filter((copy) => builtOn(copy) === undefined);
+  const conflicts = conflictsOf({ ...contested, stale }, sentVersion, ({ putBack }) => putBack);
   if (conflicts.length === 0) return undefined;
 
   // A deliberate change back also equals the stale copy, and carrying it over would lose it in
@@ -59,6 +65,7 @@ export function judgeAlter(
   const carriesOver =
     mayCarryOver &&
     (kind === 'table' || kind === 'partition') &&
+    pointerOf(currentVersion) === undefined &&
     conflicts.every(({ copy }) => keepsMeaningOfFiles(copy.version, currentVersion)) &&
     conflicts.some(({ copy }) => isBaseOfWrite(copy));
   return carriesOver ? withStatisticsOf(kind, current, sent) : objectionTo(conflicts);

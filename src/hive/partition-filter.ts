@@ -1,0 +1,164 @@
+/*
+ * Parses the filters of `get_partitions_by_filter`, as far as all Hive versions read them alike. Any
+ * other text gives undefined: `like`, structs, typed literals, escapes, or text after the expression,
+ * which Hive ignores.
+ */
+
+export type Operator = '=' | '!=' | '<' | '<=' | '>' | '>=';
+
+export interface Literal {
+  /** A `date` is one without quotes. */
+  readonly kind: 'string' | 'integer' | 'date';
+  readonly text: string;
+}
+
+export interface Comparison {
+  readonly column: string;
+  readonly operator: Operator;
+  readonly literal: Literal;
+}
+
+export type Filter =
+  Comparison | { readonly join: 'and' | 'or'; readonly parts: readonly Filter[] };
+
+/** A filter that is longer or deeper can overflow the metastore's stack, so it is left to the metastore. */
+const MAX_TOKENS = 2000;
+const MAX_DEPTH = 100;
+
+const TOKEN =
+  /[ \t\r\n]*("[^"'\\]*"|'[^"'\\]*'|(?:\d{4}-\d\d-\d\d|-?\d+|[a-z]\w*)(?![\w"'-])|<>|[<>!]=|[=<>(),])[ \t\r\n]*/giy;
+const KEYWORD = /^(and|or|not|like|between|in|const|struct|date|timestamp)$/;
+/** Each operator, and what it becomes when its two sides change places. */
+const MIRRORED = new Map<string, Operator>([
+  ['=', '='],
+  ['!=', '!='],
+  ['<', '>'],
+  ['<=', '>='],
+  ['>', '<'],
+  ['>=', '<='],
+]);
+
+class NotUnderstood extends Error {}
+
+export function parseFilter(text: string): Filter | undefined {
+  if (text === '') return { join: 'and', parts: [] };
+  const tokens: string[] = [];
+  let end = 0;
+  for (const [whole, token] of text.matchAll(TOKEN)) {
+    end += whole.length;
+    const spelled = /^["']/.test(token) ? token : token.toLowerCase().replace('<>', '!=');
+    if (tokens.push(spelled) > MAX_TOKENS) return undefined;
+  }
+  if (end < text.length) return undefined;
+  try {
+    return new Parser(tokens).whole();
+  } catch (error) {
+    if (error instanceof NotUnderstood) return undefined;
+    throw error;
+  }
+}
+
+class Parser {
+  readonly #tokens: readonly string[];
+  #at = 0;
+
+  constructor(tokens: readonly string[]) {
+    this.#tokens = tokens;
+  }
+
+  whole(): Filter {
+    const filter = this.#expression(0);
+    return this.#at === this.#tokens.length ? filter : refuse();
+  }
+
+  #expression(depth: number): Filter {
+    if (depth > MAX_DEPTH) refuse();
+    const conjunction = (): Filter => ({
+      join: 'and',
+      parts: this.#separated('and', () => this.#condition(depth)),
+    });
+    return { join: 'or', parts: this.#separated('or', conjunction) };
+  }
+
+  #condition(depth: number): Filter {
+    if (this.#take('(')) {
+      if (this.#tokens[this.#at + 1] === ')') return this.#inList();
+      const inner = this.#expression(depth + 1);
+      this.#expect(')');
+      return inner;
+    }
+    if (!/^[a-z]/.test(this.#tokens[this.#at] ?? '')) {
+      const literal = this.#literal();
+      const operator = MIRRORED.get(this.#next()) ?? refuse();
+      return { column: this.#column(), operator, literal };
+    }
+    const column = this.#column();
+    const negated = this.#take('not');
+    if (this.#take('between')) return this.#between(column, negated);
+    const operator = this.#next();
+    if (negated || !MIRRORED.has(operator)) refuse();
+    return { column, operator: operator as Operator, literal: this.#literal() };
+  }
+
+  #between(column: string, negated: boolean): Filter {
+    const low: Comparison = { column, operator: negated ? '<' : '>=', literal: this.#literal() };
+    this.#expect('and');
+    const high: Comparison = { column, operator: negated ? '>' : '<=', literal: this.#literal() };
+    return { join: negated ? 'or' : 'and', parts: [sameKind(low, high), high] };
+  }
+
+  /** `(column) in (a, b)`, after its first bracket. */
+  #inList(): Filter {
+    const column = this.#column();
+    this.#expect(')');
+    const negated = this.#take('not');
+    this.#expect('in');
+    this.#expect('(');
+    const parts = this.#separated(',', (): Comparison => {
+      return { column, operator: negated ? '!=' : '=', literal: this.#literal() };
+    });
+    this.#expect(')');
+    return { join: negated ? 'and' : 'or', parts: parts.map((each) => sameKind(each, parts[0])) };
+  }
+
+  #separated<Part>(separator: string, parse: () => Part): Part[] {
+    const parts = [parse()];
+    while (this.#take(separator)) parts.push(parse());
+    return parts;
+  }
+
+  #column(): string {
+    const token = this.#next();
+    return /^[a-z]/.test(token) && !KEYWORD.test(token) ? token : refuse();
+  }
+
+  #literal(): Literal {
+    const token = this.#next();
+    if (/^["']/.test(token)) return { kind: 'string', text: token.slice(1, -1) };
+    if (/^-?\d+$/.test(token)) return { kind: 'integer', text: token };
+    return /^\d/.test(token) ? { kind: 'date', text: token } : refuse();
+  }
+
+  #next(): string {
+    return this.#tokens[this.#at++] ?? refuse();
+  }
+
+  #take(token: string): boolean {
+    if (this.#tokens[this.#at] !== token) return false;
+    this.#at++;
+    return true;
+  }
+
+  #expect(token: string): void {
+    if (!this.#take(token)) refuse();
+  }
+}
+
+/** Hive's grammar wants all literals of a range or list to be of one kind. */
+function sameKind(comparison: Comparison, other: Comparison): Comparison {
+  return comparison.literal.kind === other.literal.kind ? comparison : refuse();
+}
+
+function refuse(): never {
+  throw new NotUnderstood();
+}
