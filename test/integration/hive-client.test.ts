@@ -1,11 +1,14 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startMetastore } from '../systems/metastore.js';
+import type { Metastore } from '../systems/metastore.js';
 import { startProxy } from '../systems/proxy.js';
 import { runJava } from '../systems/service.js';
 
+let hms: Metastore;
+beforeAll(async () => void (hms = await startMetastore({ version: '4.2' })));
+afterAll(() => hms?.stop());
+
 test("Hive 4's own client sees the same through the proxy as directly, and its _req reads hit", async () => {
-  const hms = await startMetastore({ version: '4.2' });
-  onTestFinished(() => hms.stop());
   const proxy = await startProxy(hms.uri, { 'log.level': 'debug' });
   onTestFinished(() => proxy.stop());
   const tour = async (uri: string) =>
@@ -45,11 +48,9 @@ test("Hive 4's own client sees the same through the proxy as directly, and its _
 });
 
 test("500 of Hive 4's clients that each call setMetaConf are pooled and cached, with their own settings", async () => {
-  const hms = await startMetastore({ version: '4.2' });
-  onTestFinished(() => hms.stop());
   const proxy = await startProxy(hms.uri, { 'cache.freshness': 'ttl' });
   onTestFinished(() => proxy.stop());
   expect(await runJava('4.2', 'ManyClients.java', proxy.uri, '500')).toContain('saw 500');
   expect(await proxy.admin.metric('hits_total{cache="database"}')).toBe(498);
-  expect(await proxy.admin.metric('upstream_connections')).toBeLessThan(5);
+  expect(await proxy.admin.metric('pool_connections')).toBeLessThan(5);
 });

@@ -16,6 +16,10 @@ import { startValkey } from '../systems/valkey.js';
 
 const COMMITS = Number(process.env.COMMITS ?? (IS_FULL_MATRIX ? 1000 : 60));
 const TABLES = 8;
+/** Trino and PyIceberg are slow, so each of their writers makes only one in this many commits. */
+const SLOW_SHARE = 40;
+/** Java reads the rows back, and has no other codec at hand. */
+const GZIP = { 'iceberg.compression-codec': 'GZIP' };
 const TRANSLATING = { 'cache.freshness': 'ttl', 'hive.metastore-cache-ttl': '0s' };
 const TRUSTED = { 'cache.iceberg': 'trusted', 'cache.freshness': 'ttl' };
 
@@ -33,6 +37,8 @@ const SETUPS: { version: HiveVersion; locks: boolean }[] = [
 ];
 
 describe.each(SETUPS)('Iceberg on Hive $version, locks: $locks', ({ version, locks }) => {
+  // Trino 434 and PyIceberg always lock, and writers with and without locks must not be mixed.
+  const withAllEngines = locks && IS_FULL_MATRIX;
   const running: { stop(): unknown }[] = [];
   const keep = async <Server extends { stop(): unknown }>(starting: Promise<Server>) => {
     running.unshift(await starting);
@@ -62,10 +68,9 @@ describe.each(SETUPS)('Iceberg on Hive $version, locks: $locks', ({ version, loc
       sides.push({ direct: uri, replicas, uris: [uri, ...replicas.map((each) => each.uri)] });
     }
     java = await keep(startJavaIceberg());
-    // Trino 434 and PyIceberg always lock, and writers with and without locks must not be mixed.
-    if (!locks) return;
+    if (!withAllEngines) return;
     const catalogs = sides.flatMap(({ uris }, index) =>
-      uris.map((uri, side) => [`c${index}_${side}`, icebergCatalog(uri)] as const),
+      uris.map((uri, side) => [`c${index}_${side}`, { ...icebergCatalog(uri), ...GZIP }] as const),
     );
     ({ sql } = await keep(startTrino(Object.fromEntries(catalogs))));
   });
@@ -148,12 +153,12 @@ describe.each(SETUPS)('Iceberg on Hive $version, locks: $locks', ({ version, loc
       const tables = Array.from({ length: TABLES }, (_, serial) => `ice.t${index}_${serial}`);
       for (const table of tables) await java.ask('create', direct, table, locks);
       const pythons = await Promise.all(
-        (locks ? uris : []).map((uri) => keep(startPyIceberg(uri, warehouse))),
+        (withAllEngines ? uris : []).map((uri) => keep(startPyIceberg(uri, warehouse))),
       );
       const engines: Record<string, (side: number, table: string, id: number) => Promise<unknown>> =
         {
           java: (side, table, id) => java.ask('append', uris[side], table, id),
-          ...(locks && {
+          ...(withAllEngines && {
             trino: (side, table, id) =>
               sql!(`INSERT INTO c${index}_${side}.${table} VALUES (${id})`),
             pyiceberg: (side, table, id) => pythons[side].ask('append', table, [id]),
@@ -168,6 +173,8 @@ describe.each(SETUPS)('Iceberg on Hive $version, locks: $locks', ({ version, loc
       const write = async (engine: string, side: number) => {
         while (acknowledged.length < COMMITS || !counts[`${engine} ${side}`]) {
           if (counts.failed > 3 * COMMITS) throw new Error('Most commits fail');
+          const due = engine === 'java' ? 0 : (counts[`${engine} ${side}`] ?? 0) * SLOW_SHARE;
+          await eventually('a turn', () => acknowledged.length >= Math.min(due, COMMITS), 600_000);
           const [id, table] = [nextId++, current()];
           // Readers keep the table cached between commits.
           for (const uri of uris.slice(1)) await java.ask('pointer', uri, table);

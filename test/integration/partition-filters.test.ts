@@ -5,7 +5,7 @@ import { i16 } from '../support/codec.js';
 import * as hive from '../support/hive.js';
 import { seeded } from '../support/random.js';
 import type { Random } from '../support/random.js';
-import { HIVE_VERSIONS, IS_FULL_MATRIX } from '../systems/install.js';
+import { IS_FULL_MATRIX, matrix } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { Metastore } from '../systems/metastore.js';
 import { startProxy } from '../systems/proxy.js';
@@ -111,7 +111,7 @@ function meaningOf({ value, error }: { value?: any; error?: string }) {
   return error ?? (list ? list.toSorted((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1)) : value);
 }
 
-describe.each(HIVE_VERSIONS)('partition reads on Hive %s', (version) => {
+describe.each(matrix('3.1'))('partition reads on Hive %s', (version) => {
   let hms: Metastore, server: Client;
 
   beforeAll(async () => {

@@ -81,11 +81,17 @@ describe.each(matrix('3.1'))('on Hive %s', (version) => {
   });
 });
 
-test("with Hive 4's server-side filter, set under its newer name, nothing is shared", async () => {
-  const readAs = await afterAnn({
-    version: '4.2',
-    sources: ['RefuseEve.java', 'HideFromEve.java'],
-    settings: { 'metastore.server.filter.enabled': 'true', 'metastore.filter.hook': 'HideFromEve' },
-  });
-  expect((await readAs('eve', ALL)).hits).toBe(0);
-});
+test.each(matrix().filter((version) => version === '4.2'))(
+  "with Hive %s's server-side filter, set under its newer name, nothing is shared",
+  async (version) => {
+    const readAs = await afterAnn({
+      version,
+      sources: ['RefuseEve.java', 'HideFromEve.java'],
+      settings: {
+        'metastore.server.filter.enabled': 'true',
+        'metastore.filter.hook': 'HideFromEve',
+      },
+    });
+    expect((await readAs('eve', ALL)).hits).toBe(0);
+  },
+);

@@ -123,13 +123,14 @@ test('hits that nobody reads hold one copy of a listing, and only the packed par
     'db.p',
     values.map(([value]) => `k=${value}`),
   );
-  const loaded = await ok(batch);
+  const bodyOf = async (framed: boolean) =>
+    (await (await connect({ framed })).send(batch[0], encode(batch[1]))).body;
+  const loaded = await bodyOf(false);
   await ok(listing(1));
   for (const serial of serials(40))
     (await connect()).socket.pause().write(callBytes(serial % 2 ? batch : listing(1)));
   await until(() => parts.callTimes.byOutcome.hit.count === 40);
-  for (const framed of [false, true])
-    expect(await (await connect({ framed })).ok(batch)).toEqual(loaded);
+  for (const framed of [false, true]) expect((await bodyOf(framed)).equals(loaded)).toBe(true);
   expect([parts.callTimes.byOutcome.hit.count, peakMb() < 25]).toEqual([42, true]);
   await until(() => (clock.advance(SECOND), parts.listener.rejections.get('not_reading') === 40));
   await drained();

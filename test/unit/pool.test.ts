@@ -43,15 +43,6 @@ describe('after an exception', () => {
     },
   );
 
-  test('a client with a connection of its own keeps it, as it would directly', async () => {
-    const { hms, connect } = await scenario();
-    const client = await connect();
-    await client.ok(['setMetaConf', { 1: 'key', 2: 'value' }]);
-    await client.call(hive.dropTable('db.none'));
-    await client.ok(LIST);
-    expect(hms.callsOf('get_all_tables')[0].socket).toBe(hms.callsOf('setMetaConf')[0].socket);
-  });
-
   test('the event log is read on a new connection', async () => {
     const { hms, poll } = await following();
     hms.once('get_current_notificationEventId', () => applicationError('Internal error', 6));

@@ -56,8 +56,11 @@ public class IcebergWriter {
               name,
               SCHEMA,
               null,
-              Map.of("engine.hive.lock-enabled", argument, "commit.retry.min-wait-ms", "5",
-                  "commit.retry.max-wait-ms", "100", "commit.status-check.num-retries", "0"));
+              Map.of(
+                  "engine.hive.lock-enabled", argument,
+                  "write.parquet.compression-codec", "gzip",
+                  "commit.retry.min-wait-ms", "5",
+                  "commit.retry.max-wait-ms", "100"));
       case "append" -> append(catalog.loadTable(name), Long.parseLong(argument));
       case "rename" -> catalog.renameTable(name, TableIdentifier.parse(argument));
       case "purge" -> catalog.dropTable(name, true);
