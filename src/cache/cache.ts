@@ -98,16 +98,16 @@ export class Cache<Answer> {
     return { outcome: 'hit', values };
   }
 
-  /** An entry that was found, and is younger than `maxAge` and its TTL. This counts as no hit. */
-  peek(key: Key, maxAge = Infinity): Peeked | undefined {
+  /** An entry that was found, and is younger than `maxAge` or else its TTL. This counts as no hit. */
+  peek(key: Key, maxAge?: number): Peeked | undefined {
     const slot = this.#slotOf(key);
     return slot && this.#peekInto(slot, maxAge);
   }
 
   /** As `peek`, for any tracked entry at the path. */
-  peekTracked(path: Path): Peeked | undefined {
+  peekTracked(path: Path, maxAge?: number): Peeked | undefined {
     for (const slot of this.#store.root.descend(path)?.ownSlots() ?? []) {
-      const peeked = slot.stamp?.tracking && this.#peekInto(slot, Infinity);
+      const peeked = slot.stamp?.tracking && this.#peekInto(slot, maxAge);
       if (peeked) return peeked;
     }
     return undefined;
@@ -258,11 +258,11 @@ export class Cache<Answer> {
     return this.#store.root.descend(path)?.slot(item, variant);
   }
 
-  #peekInto(slot: Slot<Load<Answer>>, maxAge: number): Peeked | undefined {
+  #peekInto(slot: Slot<Load<Answer>>, maxAge: number | undefined): Peeked | undefined {
     const { stamp, node } = slot;
     if (!stamp || stamp.missing) return undefined;
     const age = this.#clock.now() - stamp.loadedAt;
-    if (age >= Math.min(maxAge, stamp.region.lifetimes.ttl)) return undefined;
+    if (age >= (maxAge ?? stamp.region.lifetimes.ttl)) return undefined;
     return { bytes: unpack(slot), stamp, marked: node.marks?.since(stamp.loadedAt) ?? [] };
   }
 
@@ -349,7 +349,6 @@ export class Cache<Answer> {
     if (tookJoined && takeOwn(values, own, first)) return { outcome, reason, values };
     if (query.wantsValues) return { outcome, reason, answer: first.answer };
     const again = await query.load([...keys.keys()], [reader]);
-    this.invalidate(again.outdates ?? []);
     return { outcome, reason, answer: again.answer };
   }
 

@@ -84,7 +84,7 @@ export class Load<Answer> {
   async #fetch(): Promise<Loaded<Answer>> {
     const epoch = this.#store.epochs.begin();
     try {
-      const loaded = await this.#query.load([...this.#wanted.keys()], this.#readers);
+      const loaded = await this.#query.load([...this.#wanted.keys()], this.#readers, this);
       if (loaded.items) await this.#keep(loaded.items, epoch);
       this.#releaseSlots();
       for (const scope of loaded.outdates ?? []) this.#store.invalidate(scope);

@@ -131,10 +131,11 @@ export class Store<Claim> {
   }
 
   /** Returns how many values were dropped. A subtree of any size goes out of reach at once. */
-  invalidate({ path, items, where, sparesLoads, marks }: Scope): number {
+  invalidate({ path, items, where, sparesLoads, unless, exceptLoad, marks }: Scope): number {
     const node = this.#root.descend(path);
     if (!node) return 0;
     if (marks) return this.#mark(node, marks, where);
+    if (unless) return this.#dropUnless(node, unless, exceptLoad);
     if (!items && !where) return this.#detach(node);
     const slots = items ? items.flatMap((item) => node.slotsOf(item)) : [...node.ownSlots()];
     let dropped = 0;
@@ -144,6 +145,16 @@ export class Store<Claim> {
       if (matches) dropped += this.remove(slot);
     }
     return dropped;
+  }
+
+  #dropUnless(node: ScopeNode<Claim>, keeps: (bytes: Buffer) => boolean, load: unknown): number {
+    const before = node.stored;
+    for (const slot of [...node.ownSlots()]) {
+      if (slot.stamp?.missing === false && keeps(unpack(slot))) continue;
+      if (load && slot.claim === load) this.#empty(slot);
+      else this.remove(slot);
+    }
+    return before - node.stored;
   }
 
   #mark(node: ScopeNode<Claim>, items: readonly string[], where: Scope['where']): number {

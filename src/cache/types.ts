@@ -9,6 +9,9 @@ export interface Key {
   readonly variant: string;
 }
 
+/** Stands for one load under way. */
+export type LoadId = object;
+
 export interface Scope {
   readonly path: Path;
   /** Limits the scope to these items. Without it, the scope is the path and all below it. */
@@ -20,6 +23,10 @@ export interface Scope {
   readonly where?: (bytes: Buffer) => boolean;
   /** With `where`, lets the loads under way at the path still store their results. */
   readonly sparesLoads?: boolean;
+  /** Limits the scope to all at the path, loads and "not found" included, but the entries that match. */
+  readonly unless?: (bytes: Buffer) => boolean;
+  /** With `unless`, lets this one load still store its result. */
+  readonly exceptLoad?: LoadId;
   /**
    * Leaves the entries at the path in place, and marks these items as changed since: see `marks.ts`.
    * With `where`, it does so only if an entry matches.
@@ -125,5 +132,5 @@ export interface Query<Answer> {
    * `wanted` holds indexes into `keys`. `readers` is empty for a refresh. Otherwise it starts with
    * the reader that began the load, and grows as others join. Rejects if the origin gave no answer.
    */
-  load(wanted: readonly number[], readers: readonly Reader[]): Promise<Loaded<Answer>>;
+  load(wanted: readonly number[], readers: readonly Reader[], id?: LoadId): Promise<Loaded<Answer>>;
 }

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Cache } from '../cache/cache.js';
-import type { Scope } from '../cache/types.js';
+import type { LoadId, Scope } from '../cache/types.js';
 import { normalize } from '../hive/names.js';
 import type { TableName } from '../hive/names.js';
 import { POINTER, TABLE } from '../hive/objects.js';
@@ -48,12 +48,16 @@ export class Pointers {
   }
 
   /**
-   * Call it before a reply is passed on. Invalidate the scopes that it returns once the reply is
-   * stored: they take in the loads under way, which may be bringing an older pointer.
+   * Call it before a reply is passed on. Every load of the table but the reply's own is given up,
+   * because it may be bringing an older pointer.
    */
-  async noteReply({ rule: { shows }, named }: ReadCall, reply: Reply): Promise<Scope[]> {
-    if (shows?.object !== 'table' || named?.database === undefined) return [];
-    if (!isSuccess(reply) || !reply.body.includes(POINTER_KEY)) return [];
+  async noteReply(
+    { rule: { shows }, named }: ReadCall,
+    reply: Reply,
+    load?: LoadId,
+  ): Promise<void> {
+    if (shows?.object !== 'table' || named?.database === undefined) return;
+    if (!isSuccess(reply) || !reply.body.includes(POINTER_KEY)) return;
     const { catalog, database } = named;
     const fresh: SeenPointer[] = [];
     const pacer = new Pacer(TABLE_STRIDE);
@@ -65,10 +69,8 @@ export class Pointers {
       if (pointer !== undefined && (known?.pointer !== pointer || known.isUntold))
         fresh.push({ catalog, database, table, pointer });
     }
-    const scopes = fresh.map(otherPointers);
-    this.#cache.invalidate(scopes.map((scope) => ({ ...scope, sparesLoads: true })));
+    this.#cache.invalidate(fresh.map((seen) => ({ ...otherPointers(seen), exceptLoad: load })));
     await this.#tell(fresh);
-    return scopes;
   }
 
   async #tell(fresh: readonly SeenPointer[]): Promise<void> {
@@ -98,7 +100,5 @@ function keyOf({ catalog, database, table }: TableName): string {
 
 function otherPointers(seen: SeenPointer): Scope {
   const parameter = Buffer.concat([POINTER_KEY, encodeText(seen.pointer)]);
-  const where = (bytes: Buffer): boolean =>
-    bytes.includes(POINTER_KEY) && !bytes.includes(parameter);
-  return { path: tablePath(seen, 'table'), where };
+  return { path: tablePath(seen, 'table'), unless: (bytes) => bytes.includes(parameter) };
 }

@@ -105,7 +105,10 @@ async function checkExactness(upstream: Upstream, settings: Settings): Promise<F
   if (exactness === 'exact') return [['ok', meaning]];
   if (freshness === 'strict') return [['failed', `${meaning}. So strict caches nothing`]];
   return [
-    ['ok', `${meaning}. Outside changes still show, but Iceberg tables and "not found" for a table are not cached`],
+    [
+      'ok',
+      `${meaning}. Outside changes still show, but Iceberg tables and "not found" for a table are not cached`,
+    ],
   ];
 }
 

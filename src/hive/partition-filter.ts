@@ -15,11 +15,12 @@ export interface Literal {
 export interface Comparison {
   readonly column: string;
   readonly operator: Operator;
-  readonly literal: Literal;
+  /** With several, `=` means any of them and `!=` none. The other operators have one. */
+  readonly literals: readonly Literal[];
 }
 
-export type Filter =
-  Comparison | { readonly join: 'and' | 'or'; readonly parts: readonly Filter[] };
+export type Filter = Comparison | { readonly join: Join; readonly parts: readonly Filter[] };
+type Join = 'and' | 'or';
 
 /** A filter that is longer or deeper can overflow the metastore's stack, so it is left to the metastore. */
 const MAX_TOKENS = 2000;
@@ -73,11 +74,12 @@ class Parser {
 
   #expression(depth: number): Filter {
     if (depth > MAX_DEPTH) refuse();
-    const conjunction = (): Filter => ({
-      join: 'and',
-      parts: this.#separated('and', () => this.#condition(depth)),
-    });
-    return { join: 'or', parts: this.#separated('or', conjunction) };
+    const conjunction = (): Filter =>
+      joined(
+        'and',
+        this.#separated('and', () => this.#condition(depth)),
+      );
+    return joined('or', this.#separated('or', conjunction));
   }
 
   #condition(depth: number): Filter {
@@ -90,21 +92,24 @@ class Parser {
     if (!/^[a-z]/.test(this.#tokens[this.#at] ?? '')) {
       const literal = this.#literal();
       const operator = MIRRORED.get(this.#next()) ?? refuse();
-      return { column: this.#column(), operator, literal };
+      return { column: this.#column(), operator, literals: [literal] };
     }
     const column = this.#column();
     const negated = this.#take('not');
     if (this.#take('between')) return this.#between(column, negated);
     const operator = this.#next();
     if (negated || !MIRRORED.has(operator)) refuse();
-    return { column, operator: operator as Operator, literal: this.#literal() };
+    return { column, operator: operator as Operator, literals: [this.#literal()] };
   }
 
   #between(column: string, negated: boolean): Filter {
-    const low: Comparison = { column, operator: negated ? '<' : '>=', literal: this.#literal() };
+    const low = this.#literal();
     this.#expect('and');
-    const high: Comparison = { column, operator: negated ? '>' : '<=', literal: this.#literal() };
-    return { join: negated ? 'or' : 'and', parts: [sameKind(low, high), high] };
+    const high = sameKind(this.#literal(), low);
+    return joined(negated ? 'or' : 'and', [
+      { column, operator: negated ? '<' : '>=', literals: [low] },
+      { column, operator: negated ? '>' : '<=', literals: [high] },
+    ]);
   }
 
   /** `(column) in (a, b)`, after its first bracket. */
@@ -114,11 +119,10 @@ class Parser {
     const negated = this.#take('not');
     this.#expect('in');
     this.#expect('(');
-    const parts = this.#separated(',', (): Comparison => {
-      return { column, operator: negated ? '!=' : '=', literal: this.#literal() };
-    });
+    const list = this.#separated(',', () => this.#literal());
     this.#expect(')');
-    return { join: negated ? 'and' : 'or', parts: parts.map((each) => sameKind(each, parts[0])) };
+    const literals = list.map((each) => sameKind(each, list[0]));
+    return { column, operator: negated ? '!=' : '=', literals };
   }
 
   #separated<Part>(separator: string, parse: () => Part): Part[] {
@@ -154,9 +158,24 @@ class Parser {
   }
 }
 
+/** Spark can send a list as a chain of `or`. It is folded back, so that each partition is tested once. */
+function joined(join: Join, given: readonly Filter[]): Filter {
+  const operator = join === 'or' ? '=' : '!=';
+  const lists = new Map<string, Literal[]>();
+  const parts: Filter[] = [];
+  for (const part of given.flatMap((each) =>
+    'join' in each && each.join === join ? each.parts : each,
+  )) {
+    if ('join' in part || part.operator !== operator) parts.push(part);
+    else lists.set(part.column, [...(lists.get(part.column) ?? []), ...part.literals]);
+  }
+  for (const [column, literals] of lists) parts.push({ column, operator, literals });
+  return parts.length === 1 ? parts[0] : { join, parts };
+}
+
 /** Hive's grammar wants all literals of a range or list to be of one kind. */
-function sameKind(comparison: Comparison, other: Comparison): Comparison {
-  return comparison.literal.kind === other.literal.kind ? comparison : refuse();
+function sameKind(literal: Literal, other: Literal): Literal {
+  return literal.kind === other.kind ? literal : refuse();
 }
 
 function refuse(): never {

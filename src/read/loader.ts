@@ -1,11 +1,13 @@
 import { LRUCache } from 'lru-cache';
 import type { WorkloadObserver } from '../advice/workload-observer.js';
-import type { Caution, Joining, Key, Loaded, LoadedItem, Query, Scope } from '../cache/types.js';
+import type { Caution, Joining, Key, Loaded, LoadedItem, LoadId, Query } from '../cache/types.js';
 import type { EventLog } from '../changes/event-log.js';
 import type { Pointers } from '../changes/pointers.js';
 import { isUnlogged } from '../hive/read-call.js';
 import type { ReadCall } from '../hive/read-call.js';
 import type { Identity } from '../identity/identity.js';
+import { UpstreamError } from '../upstream/errors.js';
+import type { UpstreamFault } from '../upstream/errors.js';
 import { ReplyDropped } from '../upstream/large-reply.js';
 import type { LargeReplyRule } from '../upstream/large-reply.js';
 import type { ServerTraits, Sharing } from '../upstream/server-traits.js';
@@ -39,13 +41,14 @@ interface Source {
 }
 
 /**
- * Stands for a reply that was dropped for its size. It is private, so each reader then asks the
+ * Stands for a reply that was dropped for its size, or failed for one user. It is private, so each reader then asks the
  * metastore again for all of its keys.
  */
 const GIVEN_UP: Loaded<Reply> = {
   answer: { type: MessageType.REPLY, body: Buffer.alloc(0) },
   private: true,
 };
+const FAULTS_OF_ONE_USER: readonly UpstreamFault[] = ['handshake', 'queue_full'];
 const MAX_JOINING_BYTES = 8 << 20;
 const BYTES_PER_TABLE = 100;
 
@@ -75,7 +78,7 @@ export class Loader {
       form: read.method,
       wantsValues,
       joining: showsTables ? this.#joiningOf : undefined,
-      load: (wanted, readers: readonly Session[]) => this.#load(source, wanted, readers),
+      load: (wanted, readers: readonly Session[], id) => this.#load(source, wanted, readers, id),
     };
   }
 
@@ -87,11 +90,11 @@ export class Loader {
     return mayCacheIceberg && rule.shows?.object === 'table';
   }
 
-  /** Call it before any reply is passed on. Returns the scopes to drop once the reply is stored. */
-  async noteReply(read: ReadCall, reply: Reply): Promise<Scope[]> {
-    this.#parts.observer?.onReply(read, reply);
-    const showsPointers = !reply.rest && this.needsWholeReply(read);
-    return showsPointers ? this.#parts.pointers.noteReply(read, reply) : [];
+  /** Call it before any reply is passed on. */
+  async noteReply(read: ReadCall, reply: Reply, load?: LoadId): Promise<void> {
+    const { observer, pointers } = this.#parts;
+    observer?.onReply(read, reply);
+    if (!reply.rest && this.needsWholeReply(read)) await pointers.noteReply(read, reply, load);
   }
 
   readonly #joiningOf = ({ path }: Key): Joining => this.#joining.get(path.join('/')) ?? 'any';
@@ -100,17 +103,18 @@ export class Loader {
     source: Source,
     wanted: readonly number[],
     readers: readonly Session[],
+    id: LoadId | undefined,
   ): Promise<Loaded<Reply>> {
     const { policy, permits, serverTraits } = this.#parts;
     const { read, plan, audience, sharing } = source;
     const identity = readers.at(0)?.identity ?? audience.identity;
     const answer = await this.#fetch(source, wanted, readers, identity);
     if (!answer) return GIVEN_UP;
-    const pointerScopes = await this.noteReply(read, answer);
-    if (serverTraits.isDue) void serverTraits.confirm();
+    await this.noteReply(read, answer, id);
+    serverTraits.renew();
     const isShared = audience.cacheKey === identity.sharedKey;
     if (answer.rest || (isShared && !(await this.#mayStillShare(sharing))))
-      return { answer, private: true, outdates: pointerScopes };
+      return { answer, private: true };
 
     const interpreted = await plan.interpret(wanted, answer, policy.maxReplyBytes);
     if (sharing === 'permits') permits.noteLoad(read, identity, plan.keys[0]);
@@ -122,11 +126,11 @@ export class Loader {
       items,
       // A listener's refusal of one user is no answer for another.
       private: interpreted.private ?? (!items && isShared && sharing === 'permits'),
-      outdates: [...(interpreted.outdates ?? []), ...pointerScopes],
+      outdates: interpreted.outdates,
     };
   }
 
-  /** Undefined if the reply was dropped for its size. */
+  /** Undefined if each reader must ask for itself. */
   async #fetch(
     { read, plan, wantsValues }: Source,
     wanted: readonly number[],
@@ -149,6 +153,9 @@ export class Loader {
       return await upstream.send(call, identity, kind, { largeReply, isAwaited });
     } catch (error) {
       if (error instanceof ReplyDropped) return undefined;
+      const isOfOneUser = error instanceof UpstreamError && FAULTS_OF_ONE_USER.includes(error.code);
+      if (isOfOneUser && readers.some((each) => each.identity.user !== identity.user))
+        return undefined;
       throw error;
     }
   }

@@ -47,7 +47,8 @@ export class Permits {
     if (!SHARED_SECTIONS.includes(rule.section)) return false;
     const { defaultCatalog, regions } = this.#policy;
     const key = this.#lookups.get(idOf(openRead(call, rule, defaultCatalog), identity));
-    return !!key && !!this.#cache.peek(key, regions[rule.cache].lifetimes.ttl);
+    const maxAge = Math.min(regions.table.lifetimes.ttl, regions[rule.cache].lifetimes.ttl);
+    return !!key && !!this.#cache.peek(key, maxAge);
   }
 }
 

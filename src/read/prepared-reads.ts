@@ -47,6 +47,7 @@ interface Prepares {
 
 export const MAX_KEPT = 16_384;
 const MAX_KEPT_BODY_BYTES = 256;
+const MAX_KEPT_KEY_LENGTH = 256;
 /** Once it is full, one newcomer in this many replaces a kept read. */
 const ADMIT_ONE_IN = 64;
 
@@ -73,7 +74,7 @@ export class PreparedReads {
     preparer: Prepares,
   ): PreparedRead {
     const { name, body } = call;
-    if (body.length > MAX_KEPT_BODY_BYTES)
+    if (body.length > MAX_KEPT_BODY_BYTES || identity.poolKey.length > MAX_KEPT_KEY_LENGTH)
       return preparer.prepare(call, rule, { cacheKey, identity });
     const hash = hashOf(call, cacheKey);
     const kept = this.#kept.get(hash);

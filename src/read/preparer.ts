@@ -43,7 +43,9 @@ export class Preparer {
     const { kind, plan } = decision;
     const query = this.#loader.queryFor(read, plan, audience);
     const selection = selectionOf(read, policy.traits);
-    const keepsParts = policy.regions.partition.lifetimes.ttl > 0;
+    // The partitions' own entries must not be older than this read may be.
+    const { ttl } = policy.regions.partition.lifetimes;
+    const keepsParts = ttl > 0 && ttl <= query.region.lifetimes.ttl;
     if (!selection || !keepsParts || changesAnswers(audience.identity))
       return { kind, plan, query, read, audience, count };
 

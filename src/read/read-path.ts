@@ -21,9 +21,10 @@ import { BYPASS_REASONS } from './decision.js';
 import type { BypassReason } from './decision.js';
 import { Loader } from './loader.js';
 import { Selector } from './partitions/selector.js';
+import type { Selected, Selecting } from './partitions/selector.js';
 import { TableNames } from './partitions/table-names.js';
 import { Permits } from './permits.js';
-import type { CacheableRead, PreparedRead, SelectingRead } from './prepared-reads.js';
+import type { CacheableRead, PreparedRead } from './prepared-reads.js';
 import { Preparer } from './preparer.js';
 import type { ReadPolicy } from './read-policy.js';
 
@@ -104,25 +105,38 @@ export class ReadPath {
   }
 
   #readCaughtUp(prepared: CacheableRead, session: Session, now: number, checked: boolean): Answer {
-    return prepared.selection
-      ? this.#select(prepared, session, checked)
-      : this.#readThrough(prepared, prepared.query, session, now, checked);
+    if (!prepared.selection)
+      return this.#readThrough(prepared, prepared.query, session, now, checked);
+    const selecting = { prepared, session, checked };
+    const answer = this.#select(selecting);
+    if (prepared.query.region.lifetimes.serveStaleFor === 0 || !(answer instanceof Promise))
+      return answer;
+    return answer.then(async (response) => {
+      const stale =
+        response.outcome === 'error' ? this.#selector.selectStale(selecting) : undefined;
+      return (stale && (await this.#respondWith(selecting, stale))) ?? response;
+    });
   }
 
-  #select(prepared: SelectingRead, session: Session, checked: boolean): Answer {
-    const { clock, budget } = this.#parts;
-    const { selection, query, allNames, read } = prepared;
-    const selecting = this.#selector.select({ prepared, session, checked });
-    if (!selecting) {
-      const own = selection.kind === 'allNames' ? allNames : query;
-      // The time is taken anew, or names that the selector found expired could be served without their marks.
-      return this.#readThrough(prepared, own, session, clock.now(), checked);
-    }
-    return selecting.then(
+  #select(selecting: Selecting): Answer {
+    const { prepared, session, checked } = selecting;
+    const { selection, query, allNames } = prepared;
+    // The time is taken anew, or names that the selector found expired could be served without their marks.
+    const read = (which: Query<Reply>): Answer =>
+      this.#readThrough(prepared, which, session, this.#parts.clock.now(), checked);
+    const selected = this.#selector.select(selecting);
+    if (!selected) return read(selection.kind === 'allNames' ? allNames : query);
+    return this.#respondWith(selecting, selected).then((response) => response ?? read(query));
+  }
+
+  #respondWith(
+    { prepared: { read }, session }: Selecting,
+    pending: Promise<Selected | undefined>,
+  ): Promise<Response | undefined> {
+    return pending.then(
       (selected) => {
-        const reply = selected && assemble(selected.parts, budget);
-        if (reply) return this.#finish(read, session, reply, selected.outcome);
-        return this.#readThrough(prepared, query, session, clock.now(), checked);
+        const reply = selected && assemble(selected.parts, this.#parts.budget);
+        return reply && this.#finish(read, session, reply, selected.outcome);
       },
       (error: unknown) => failedCall(callOf(read), 'read', error),
     );
@@ -184,7 +198,7 @@ export class ReadPath {
     const options = this.#loader.needsWholeReply(read) ? { largeReply: WHOLE_REPLY } : undefined;
     const response = await session.relay(callOf(read), 'read', 'bypass', options);
     if (!response.reply) return response;
-    this.#parts.cache.invalidate(await this.#loader.noteReply(read, response.reply));
+    await this.#loader.noteReply(read, response.reply);
     session.noteRead(read.rule, response.reply);
     return { ...response, reason };
   }

@@ -31,6 +31,8 @@ export class Configurer {
     sizeCalculation: (_, poolKey) => poolKey.length + BYTES_PER_ENTRY,
   });
 
+  #refusalsSeen = 0;
+
   constructor(upstream: Upstream) {
     this.#upstream = upstream;
   }
@@ -41,6 +43,9 @@ export class Configurer {
       const reply = metaException(SET_META_CONF.refusal, `hms-cache: ${SESSION_SETTING_LIMITS}`);
       return { outcome: 'error', reply };
     }
+    // A refused connection may mean that the metastore no longer takes a setting.
+    if (this.#upstream.faults.handshake !== this.#refusalsSeen) this.#accepted.clear();
+    this.#refusalsSeen = this.#upstream.faults.handshake;
     if (!this.#accepted.get(next.poolKey)) return this.#try(call, session, next);
     session.identity = next;
     return { outcome: 'local', reply: { type: MessageType.REPLY, body: STOP } };

@@ -40,6 +40,8 @@ interface Finding {
 }
 
 const CONFIRM_DEADLINE_MS = 1000;
+/** A relay can keep a connection open past a restart, so an answer is also renewed after this long. */
+const RENEW_AFTER_MS = 60_000;
 
 /**
  * Asks each metastore for the settings that decide what users may share, and which partition reads
@@ -55,6 +57,7 @@ export class ServerTraits {
   readonly #clock: Clock;
   readonly #findings = new Map<Server, Finding>();
   #confirming: Promise<boolean> | undefined;
+  #askedAt = -Infinity;
   #stopped = false;
 
   constructor(upstream: Upstream, identity: Identity, clock: Clock) {
@@ -68,6 +71,12 @@ export class ServerTraits {
     return this.#upstream.servers.all.some((server) => this.#isDue(server));
   }
 
+  /** Asks in the background, if that is due or it has been long. Call it after a load. */
+  renew(): void {
+    if (this.isDue) return void this.confirm();
+    if (this.#clock.now() - this.#askedAt >= RENEW_AFTER_MS) void this.update(() => true);
+  }
+
   /** Asks where that is due. Resolves soon, with whether `current` then holds. */
   confirm(): Promise<boolean> {
     if (this.#confirming) return this.#confirming;
@@ -76,8 +85,9 @@ export class ServerTraits {
   }
 
   /** As `confirm`, however long it takes. */
-  async update(): Promise<boolean> {
-    const due = this.#upstream.servers.all.filter((server) => this.#isDue(server));
+  async update(wanted = (server: Server): boolean => this.#isDue(server)): Promise<boolean> {
+    this.#askedAt = this.#clock.now();
+    const due = this.#upstream.servers.all.filter((server) => !server.failure && wanted(server));
     await Promise.allSettled(due.map((server) => this.#ask(server)));
     return !this.isDue;
   }
@@ -96,13 +106,10 @@ export class ServerTraits {
 
   /** A metastore that is down keeps its last finding, so that an outage costs no hits. */
   async #ask(server: Server): Promise<void> {
-    const kept = this.#findings.get(server)?.connection;
-    const connection =
-      kept?.closed === false
-        ? kept
-        : await this.#upstream.connectOutsidePool(this.#identity, server);
+    const connection = await this.#upstream.connectOutsidePool(this.#identity, server);
     const traits = await traitsOf((call) => connection.send(call, 'poll'));
     if (traits.sharing === 'none' || this.#stopped) connection.close();
+    this.#findings.get(server)?.connection.close();
     this.#findings.set(server, { traits, recoveries: server.recoveries, connection });
 
     const all = [...this.#findings.values()].map((finding) => finding.traits);

@@ -168,6 +168,30 @@ test('a slow load of the old pointer is not stored after the new one was shown',
   expect(await pointerAt(run, 'ann')).toBe('m2');
 });
 
+test.each<[string, (hms: ScriptedMetastore) => unknown]>([
+  ['"not found"', () => undefined],
+  ['a table that was not yet Iceberg', (hms) => hms.put('db.ice')],
+])(
+  'once a pointer was shown, neither %s nor a slow load in its place is served',
+  async (_, before) => {
+    const run = await scenario({ ...TRUSTED, 'cache.missing-ttl': '10m' });
+    before(run.hms);
+    await run.call(ICE, 'ann');
+    run.clock.advance(11 * MINUTE);
+    await run.call(ICE, 'cat');
+    commitDirectly(run.hms, 'm1');
+    const gate = run.hms.gate(ICE[0]);
+    const slow = await run.begin(ICE, 'ann');
+    await gate.arrived;
+    commitDirectly(run.hms, 'm2', 'm1');
+    expect(await pointerAt(run, 'bob')).toBe('m2');
+    expect(await pointerAt(run, 'cat')).toBe('m2');
+    await gate.open();
+    await slow.reply;
+    expect(await pointerAt(run, 'ann')).toBe('m2');
+  },
+);
+
 describe('across replicas', () => {
   async function staleOnA() {
     const run = await cluster(TRUSTED);

@@ -94,7 +94,8 @@ test.each([
   [['', 'a_b'], ['relayed']],
   [['1', 'x', 'y'], ['relayed']],
   [[], ['relayed']],
-])('the values %j give %j', async (given, expected) => {
+  [['x'.repeat(40_000)], ['relayed']],
+])('list %# of values gives what it should', async (given, expected) => {
   const { values } = await indexed(['a', 'b'], rows('1|x', '10|a-b', '2|x', '2|a_b'));
   expect(await values(hive.partitionsLike('db.p', given))).toEqual(expected);
 });
@@ -162,6 +163,32 @@ test('a session setting that changes the meaning of filters has them relayed', a
     for (const call of [hive.setMetaConf(key, 'x'), NAMES]) await client.ok(call);
     expect((await client.ok(filter('k = "a"')))[0][1]).toEqual([expected]);
   }
+});
+
+test('a shorter TTL for filters than for partitions has filters cached whole', async () => {
+  const { values } = await indexed(['k'], rows('a'), {}, { 'cache.ttl.partitionfilter': '30s' });
+  expect(await values(filter('k = "a"'))).toEqual(['relayed']);
+});
+
+test('in an outage, serve-stale-for covers the reads that were worked out', async () => {
+  const settings = { 'cache.serve-stale-for': '1h', 'metastore.restart-wait': '0s' };
+  const { hms, clock, call } = await indexed(['k'], rows('a', 'b'), {}, settings);
+  const reads = [hive.getPartition('db.p', ['a']), hive.allPartitions('db.p')];
+  const before = await Promise.all(reads.map((read) => call(read)));
+  await hms.stop();
+  clock.advance(11 * MINUTE);
+  expect(await Promise.all(reads.map((read) => call(read)))).toEqual(before);
+});
+
+test('a long chain of values is one test of a large table, and many ranges are relayed', async () => {
+  const all = serials(50_000).map((serial) => [String(serial)]);
+  const { values } = await indexed(['k int'], all);
+  const chain = (operator: string) =>
+    serials(100)
+      .map((n) => `k ${operator} ${n}`)
+      .join(' or ');
+  expect(await values(filter(chain('=')))).toHaveLength(100);
+  expect(await values(filter(chain('<')))).toEqual(['relayed']);
 });
 
 describe('names are loaded', () => {

@@ -90,6 +90,7 @@ test.each([TABLE, hive.createTable('db.n')])(
     await expect(client.call(call)).rejects.toThrow('closed');
     expect(hms.callsOf(call[0])).toEqual([]);
     expect(await admin.metric('client_rejections_total{reason="session_lost"}')).toBe(1);
+    await expect(configured('ann', ['a', '1'])).rejects.toThrow('no longer');
   },
 );
 

@@ -4,7 +4,7 @@ import { MINUTE } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
 import { scenario, scriptedMetastore, until } from '../support/scenario.js';
 import { HIVE_DEFAULTS } from '../support/scripted-catalog.js';
-import { result } from '../support/scripted-metastore.js';
+import { deferred, result } from '../support/scripted-metastore.js';
 
 const LISTENER = { ...HIVE_DEFAULTS, 'pre.event.listeners': 'a.Listener' };
 const TABLE = hive.getTable('db.p');
@@ -175,3 +175,31 @@ test('shared entries are served through an outage', async () => {
   clock.advance(2 * MINUTE);
   expect((await call(TABLE, 'bob')).value[1][1]).toBe('p');
 });
+
+test("a user whose set_ugi is refused does not fail another who joined that user's load", async () => {
+  const { hms, begin } = await sharing(HIVE_DEFAULTS);
+  const refusal = deferred();
+  hms.scripts.set('set_ugi', async ({ args }, run) =>
+    args[1] === 'eve' ? refusal.promise.then(() => result({ 1: { 1: 'unknown' } })) : run(),
+  );
+  const [eve, ann] = [await begin(TABLE, 'eve'), await begin(TABLE, 'ann')];
+  refusal.resolve();
+  expect([(await eve.reply).error, (await ann.reply).error]).toEqual([
+    expect.stringContaining('refused set_ugi'),
+    undefined,
+  ]);
+});
+
+test.each([
+  [{}, HIVE_DEFAULTS, 'all'],
+  [HIVE_DEFAULTS, LISTENER, 'permits'],
+])(
+  'settings that change from %j to %j unnoticed are seen within a minute',
+  async (from, to, then) => {
+    const { hms, clock, ok, parts } = await sharing(from);
+    hms.settings = to;
+    clock.advance(MINUTE);
+    await ok(TABLE);
+    await until(() => parts.policy.sharing === then);
+  },
+);

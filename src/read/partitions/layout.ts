@@ -19,8 +19,12 @@ const layouts = new WeakMap<Buffer, Layout | undefined>();
  * Takes the layout from whichever copy of the table is cached, since engines read a table before its
  * partitions. Undefined if there is none, or if the table's partitions differ with how they are read.
  */
-export function cachedLayout(cache: Cache<Reply>, name: TableName): Layout | undefined {
-  const peeked = cache.peekTracked(tablePath(name, 'table'));
+export function cachedLayout(
+  cache: Cache<Reply>,
+  name: TableName,
+  maxAge?: number,
+): Layout | undefined {
+  const peeked = cache.peekTracked(tablePath(name, 'table'), maxAge);
   if (!peeked) return undefined;
   const { bytes, stamp } = peeked;
   if (!layouts.has(bytes)) {

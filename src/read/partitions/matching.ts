@@ -1,4 +1,4 @@
-import type { Comparison, Filter, Operator } from '../../hive/partition-filter.js';
+import type { Comparison, Filter, Literal, Operator } from '../../hive/partition-filter.js';
 import { DEFAULT_PARTITION } from '../../hive/partition-names.js';
 import { Pacer } from '../../runtime/pacer.js';
 import { ASCII, Column, INTEGER, isDate, patternOf } from './column.js';
@@ -15,27 +15,30 @@ import type { Criterion } from './selection.js';
 type Test = (value: string) => boolean;
 
 /** Past this many tests of a partition against a condition, the metastore's database does better. */
-const MAX_WORK = 30_000_000;
-const WORK_STRIDE = 200_000;
+const MAX_WORK = 4_000_000;
+const WORK_STRIDE = 50_000;
 const INTEGER_TYPES = ['tinyint', 'smallint', 'int', 'bigint'];
 const NO_VALUES = new Column(0);
 
-export function pick(
+export async function pick(
   index: NameIndex,
   layout: Layout,
   criterion: Criterion,
 ): Promise<Picks | undefined> {
   const picker = new Picker(index, layout);
-  return 'filter' in criterion
-    ? picker.byFilter(criterion.filter)
-    : picker.byValues(criterion.values);
+  if ('values' in criterion) return picker.byValues(criterion.values);
+  const { filter } = criterion;
+  return comparisonsIn(filter) * index.size > MAX_WORK ? undefined : picker.byFilter(filter);
+}
+
+function comparisonsIn(filter: Filter): number {
+  return 'join' in filter ? filter.parts.reduce((sum, part) => sum + comparisonsIn(part), 0) : 1;
 }
 
 class Picker {
   readonly #index: NameIndex;
   readonly #layout: Layout;
   readonly #pacer = new Pacer(WORK_STRIDE);
-  #work = 0;
 
   constructor(index: NameIndex, layout: Layout) {
     this.#index = index;
@@ -65,9 +68,7 @@ class Picker {
       if (wanted === '') continue;
       const isOpenEnded = at === values.length - 1 && values.length < length;
       if (!matchesOnlyItself(wanted, this.#columnAt(at), isOpenEnded)) return undefined;
-      const more = await this.#where(at, (value) => value === wanted);
-      if (!more) return undefined;
-      combine('and', picks, more);
+      combine('and', picks, await this.#where(at, (value) => value === wanted));
     }
     return picks;
   }
@@ -80,9 +81,8 @@ class Picker {
     return this.#index.columns[at] ?? NO_VALUES;
   }
 
-  async #where(at: number, test: Test): Promise<Picks | undefined> {
+  async #where(at: number, test: Test): Promise<Picks> {
     const { values, places } = this.#columnAt(at);
-    if ((this.#work += places.length) > MAX_WORK) return undefined;
     const passes = new Uint8Array(values.length);
     for (let place = 0; place < values.length; place++) passes[place] = Number(test(values[place]));
     const picks = new Uint8Array(places.length);
@@ -99,42 +99,49 @@ function combine(join: 'and' | 'or', picks: Picks, more: Picks): Picks {
   return picks;
 }
 
-function testOf({ operator, literal }: Comparison, type: string, column: Column): Test | undefined {
-  const { kind, text } = literal;
+function testOf(
+  { operator, literals }: Comparison,
+  type: string,
+  column: Column,
+): Test | undefined {
+  const texts = new Set(literals.map(({ text }) => text));
+  if (!literals.every((literal) => isCertain(operator, literal, type, column))) return undefined;
+  if (type === 'string' && hasOtherCase(texts, column)) return undefined;
+  const [text] = texts;
+  const number = Number(text);
+  let test: Test;
+  if (operator === '=' || operator === '!=')
+    test = (value) => texts.has(value) === (operator === '=');
+  else if (INTEGER_TYPES.includes(type)) test = (value) => holds(Number(value), operator, number);
+  else test = (value) => holds(value, operator, text);
   // In a column that the database must cast, the default partition is null and passes no test.
-  if (INTEGER_TYPES.includes(type)) {
-    if (kind !== 'integer' || !INTEGER.test(text) || !column.allIntegers) return undefined;
-    const number = Number(text);
-    return (value) => value !== DEFAULT_PARTITION && holds(Number(value), operator, number);
-  }
-  if (type === 'date') {
-    if (!isDate(text) || !column.allDates) return undefined;
-    return (value) => value !== DEFAULT_PARTITION && holds(value, operator, text);
-  }
-  if (type !== 'string' || kind !== 'string' || !isCertainText(operator, text, column))
-    return undefined;
-  return (value) => holds(value, operator, text);
+  return type === 'string' ? test : (value) => value !== DEFAULT_PARTITION && test(value);
 }
 
-function isCertainText(operator: Operator, text: string, column: Column): boolean {
+function isCertain(
+  operator: Operator,
+  { kind, text }: Literal,
+  type: string,
+  column: Column,
+): boolean {
+  if (INTEGER_TYPES.includes(type))
+    return kind === 'integer' && INTEGER.test(text) && column.allIntegers;
+  if (type === 'date') return isDate(text) && column.allDates;
+  if (type !== 'string' || kind !== 'string' || !column.isAscii) return false;
   // Some databases ignore trailing spaces. The default partition's own value may be empty.
   if (!ASCII.test(text) || text.endsWith(' ') || text === DEFAULT_PARTITION) return false;
-  if (operator !== '=' && operator !== '!=') {
-    const pattern = patternOf(text);
-    return pattern !== undefined && (column.values.length === 0 || column.pattern === pattern);
-  }
+  if (operator === '=') return true;
   // Hive 4 also tests the partition's name with SQL's `like`, and escapes nothing in the text.
-  if (operator === '!=' && !/^[a-z\d-]+$/i.test(text)) return false;
-  return column.isAscii && !hasOtherCase(text, column);
+  if (operator === '!=') return /^[a-z\d-]+$/i.test(text);
+  const pattern = patternOf(text);
+  return pattern !== undefined && (column.values.length === 0 || column.pattern === pattern);
 }
 
 /** Whether a collation that ignores case would find more. */
-function hasOtherCase(text: string, { values, hasUpperCase }: Column): boolean {
-  const lower = text.toLowerCase();
-  if (!hasUpperCase && lower === text) return false;
-  return values.some(
-    (value) => value.length === text.length && value !== text && value.toLowerCase() === lower,
-  );
+function hasOtherCase(texts: ReadonlySet<string>, { values, hasUpperCase }: Column): boolean {
+  const lower = new Set([...texts].map((text) => text.toLowerCase()));
+  if (!hasUpperCase && [...texts].every((text) => lower.has(text))) return false;
+  return values.some((value) => !texts.has(value) && lower.has(value.toLowerCase()));
 }
 
 /**
@@ -142,7 +149,7 @@ function hasOtherCase(text: string, { values, hasUpperCase }: Column): boolean {
  * stand for any character, and the last value of a short list for any that begins with it.
  */
 function matchesOnlyItself(wanted: string, column: Column, isOpenEnded: boolean): boolean {
-  if (!/^[\w.-]+$/.test(wanted) || !column.isAscii) return false;
+  if (!/^[\w.-]{1,1000}$/.test(wanted) || !column.isAscii) return false;
   if (column.hasEscapes && /[._]/.test(wanted)) return false;
   const loose = new RegExp(`^${wanted.replaceAll('_', '.')}${isOpenEnded ? '' : '$'}`, 'i');
   return !column.values.some((value) => value !== wanted && loose.test(value));
@@ -153,18 +160,6 @@ function holds<Value extends number | string>(
   operator: Operator,
   right: Value,
 ): boolean {
-  switch (operator) {
-    case '=':
-      return left === right;
-    case '!=':
-      return left !== right;
-    case '<':
-      return left < right;
-    case '<=':
-      return left <= right;
-    case '>':
-      return left > right;
-    case '>=':
-      return left >= right;
-  }
+  if (left === right) return operator.endsWith('=');
+  return left < right === operator.startsWith('<');
 }

@@ -19,6 +19,8 @@ import { cachedLayout } from './layout.js';
 import type { Layout } from './layout.js';
 import { pick } from './matching.js';
 import { NameIndex } from './name-index.js';
+import type { Picks } from './name-index.js';
+import { PickingQueue } from './picking-queue.js';
 import type { Selection } from './selection.js';
 import type { TableNames } from './table-names.js';
 
@@ -56,11 +58,12 @@ const BEST_TO_WORST: readonly ReadOutcome[] = ['hit', 'miss', 'bypass', 'stale']
  * A write to some partitions leaves the names cached, and marks those partitions in them
  * (`cache/marks.ts`). A marked partition may have been added or dropped, so its own entry decides.
  *
- * Wherever the answer is not certain, or a part of it fails, this gives undefined. The read is then
- * made as the client sent it, and so gets the metastore's own answer or error.
+ * Wherever the answer is not certain, or the metastore answers a part with an error, this gives
+ * undefined. The read is then made as the client sent it, and gets the metastore's own answer.
  */
 export class Selector {
   readonly #parts: SelectorParts;
+  readonly #queue = new PickingQueue();
 
   constructor(parts: SelectorParts) {
     this.#parts = parts;
@@ -83,6 +86,19 @@ export class Selector {
       if (selected) cache.touch(allNames);
       return selected;
     });
+  }
+
+  /** For when the metastore has failed: uses what `cache.serve-stale-for` still allows. */
+  async selectStale(selecting: Selecting): Promise<Selected | undefined> {
+    const { cache } = this.#parts;
+    const { selection, allNames } = selecting.prepared;
+    const { ttl, serveStaleFor } = allNames.region.lifetimes;
+    const layout = cachedLayout(cache, selection.table, ttl + serveStaleFor);
+    const listing = cache.peek(allNames.keys[0], ttl + serveStaleFor);
+    const selected = await (selection.kind === 'one'
+      ? layout && this.#one(selecting, selection, layout)
+      : listing && this.#list(selecting, selection, listing, layout));
+    return selected && { ...selected, outcome: 'stale' };
   }
 
   async #one(
@@ -111,23 +127,27 @@ export class Selector {
     if (!index || !layout) return undefined;
     if (index.size > 0 && !sameColumns(index.columnNames, layout.columns)) return undefined;
     const marked = await indexOfIds(listing.marked, layout);
-    const picks = marked && (await pick(index, layout, criterion));
-    const markedPicks = picks && (await pick(marked, layout, criterion));
+    const markedPicks = marked && (await pick(marked, layout, criterion));
     const doubtful = markedPicks && marked.names(markedPicks);
     if (!doubtful) return undefined;
-    index.unpick(picks, doubtful);
+    const withCertain = <Value>(use: (picks: Picks) => Value): Promise<Value | undefined> =>
+      this.#queue.run(index, async () => {
+        const picks = await pick(index, layout, criterion);
+        if (picks) index.unpick(picks, doubtful);
+        return picks && use(picks);
+      });
 
     if (shape.returns === 'names') {
       // No client sees these partitions, so they are read as if checked and do not become suspect.
       const found = await this.#partitions({ ...selecting, checked: true }, doubtful);
       if (!found) return undefined;
       const existing = doubtful.filter((_, at) => unpackedSize(found.parts[at]) > 0);
-      const { list, count } = index.encode(picks, existing);
-      if (count > most) return undefined;
-      return { ...found, parts: enveloped(shape.at, Type.LIST, [plain(list)]) };
+      const names = await withCertain((picks) => index.encode(picks, existing));
+      if (!names || names.count > most) return undefined;
+      return { ...found, parts: enveloped(shape.at, Type.LIST, [plain(names.list)]) };
     }
     const room = Math.min(most, MAX_PARTITIONS) - doubtful.length;
-    const certain = room < 0 ? undefined : index.names(picks, room);
+    const certain = room < 0 ? undefined : await withCertain((picks) => index.names(picks, room));
     const found = certain && (await this.#partitions(selecting, [...certain, ...doubtful].sort()));
     return found && { ...found, parts: enveloped(shape.at, Type.LIST, structList(found.parts)) };
   }
