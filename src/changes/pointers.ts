@@ -75,7 +75,7 @@ export class Pointers {
 
   async #tell(fresh: readonly SeenPointer[]): Promise<void> {
     const entries = fresh.map((seen) => this.#remember(seen, true));
-    const notes = [];
+    const notes: Promise<void>[] = [];
     for (let from = 0; this.#replicas && from < fresh.length; from += POINTERS_PER_NOTE)
       notes.push(this.#replicas.announcePointers(fresh.slice(from, from + POINTERS_PER_NOTE)));
     await Promise.all(notes);

@@ -6,10 +6,10 @@ import type { Pointers } from '../changes/pointers.js';
 import { isUnlogged } from '../hive/read-call.js';
 import type { ReadCall } from '../hive/read-call.js';
 import type { Identity } from '../identity/identity.js';
-import { UpstreamError } from '../upstream/errors.js';
-import type { UpstreamFault } from '../upstream/errors.js';
+import { SettingRefused, UpstreamError } from '../upstream/errors.js';
 import { ReplyDropped } from '../upstream/large-reply.js';
 import type { LargeReplyRule } from '../upstream/large-reply.js';
+import { retryableError } from '../upstream/own-calls.js';
 import type { ServerTraits, Sharing } from '../upstream/server-traits.js';
 import type { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
@@ -41,14 +41,13 @@ interface Source {
 }
 
 /**
- * Stands for a reply that was dropped for its size, or failed for one user. It is private, so each reader then asks the
+ * Stands for a reply that was dropped for its size. It is private, so each reader then asks the
  * metastore again for all of its keys.
  */
 const GIVEN_UP: Loaded<Reply> = {
   answer: { type: MessageType.REPLY, body: Buffer.alloc(0) },
   private: true,
 };
-const FAULTS_OF_ONE_USER: readonly UpstreamFault[] = ['handshake', 'queue_full'];
 const MAX_JOINING_BYTES = 8 << 20;
 const BYTES_PER_TABLE = 100;
 
@@ -108,8 +107,16 @@ export class Loader {
     const { policy, permits, serverTraits } = this.#parts;
     const { read, plan, audience, sharing } = source;
     const identity = readers.at(0)?.identity ?? audience.identity;
-    const answer = await this.#fetch(source, wanted, readers, identity);
-    if (!answer) return GIVEN_UP;
+    let answer;
+    try {
+      answer = await this.#fetch(source, wanted, readers, identity);
+    } catch (error) {
+      if (error instanceof ReplyDropped) return GIVEN_UP;
+      const hasOtherUsers = readers.some((each) => each.identity.user !== identity.user);
+      if (!hasOtherUsers || !concernsOneUser(error)) throw error;
+      // The other readers then ask for themselves.
+      return { answer: retryableError(`hms-cache: ${error.message}`), private: true };
+    }
     await this.noteReply(read, answer, id);
     serverTraits.renew();
     const isShared = audience.cacheKey === identity.sharedKey;
@@ -130,13 +137,12 @@ export class Loader {
     };
   }
 
-  /** Undefined if each reader must ask for itself. */
-  async #fetch(
+  #fetch(
     { read, plan, wantsValues }: Source,
     wanted: readonly number[],
     readers: readonly Session[],
     identity: Identity,
-  ): Promise<Reply | undefined> {
+  ): Promise<Reply> {
     const { upstream, policy } = this.#parts;
     const call = { name: read.method, body: plan.argumentsFor(wanted) };
     const first = readers.at(0);
@@ -148,16 +154,7 @@ export class Loader {
       otherwise: !isWholeAnswer ? 'drop' : mayStream ? 'stream' : 'wait',
     };
     const isAwaited = first && ((): boolean => readers.some(({ gone }) => !gone));
-    try {
-      const kind = first ? 'read' : 'refresh';
-      return await upstream.send(call, identity, kind, { largeReply, isAwaited });
-    } catch (error) {
-      if (error instanceof ReplyDropped) return undefined;
-      const isOfOneUser = error instanceof UpstreamError && FAULTS_OF_ONE_USER.includes(error.code);
-      if (isOfOneUser && readers.some((each) => each.identity.user !== identity.user))
-        return undefined;
-      throw error;
-    }
+    return upstream.send(call, identity, first ? 'read' : 'refresh', { largeReply, isAwaited });
   }
 
   /** The reply may be from a metastore that has been restarted with other settings. */
@@ -189,4 +186,10 @@ export class Loader {
     if (policy.iceberg === 'trusted') return 'track';
     return policy.iceberg === 'checked' && eventLog?.exactness === 'exact' ? 'check' : undefined;
   }
+}
+
+/** A refused `set_ugi`, or a user's full share of the queue. */
+function concernsOneUser(error: unknown): error is UpstreamError {
+  if (!(error instanceof UpstreamError) || error instanceof SettingRefused) return false;
+  return error.code === 'handshake' || error.code === 'queue_full';
 }

@@ -85,7 +85,7 @@ export class Leases implements SharedLeases {
 
   /** The leases of earlier writes that may yet change the table of this one. */
   earlierWrites({ id, changes: [own] }: Lease): Lease[] {
-    const earlier = [];
+    const earlier: Lease[] = [];
     for (const { lease } of this.#held.values()) {
       if (lease.id === id) break;
       if (lease.kind !== 'lock' && lease.changes.some((change) => isSameTable(change, own)))

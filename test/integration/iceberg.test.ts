@@ -63,7 +63,7 @@ describe.each(SETUPS)('Iceberg on Hive $version, locks: $locks', ({ version, loc
       const { uri } = version === '4.2' ? await keep(startProxy(origin.uri, TRANSLATING)) : origin;
       const shared = { 'cluster.valkey-url': valkey.url, 'cluster.stream': `mode${index}` };
       const replicas: Proxy[] = [];
-      for (const _ of 'ab')
+      while (replicas.length < 2)
         replicas.push(await keep(startProxy(hms.uri, { ...shared, ...settings })));
       sides.push({ direct: uri, replicas, uris: [uri, ...replicas.map((each) => each.uri)] });
     }

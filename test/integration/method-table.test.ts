@@ -80,6 +80,18 @@ function claimsOf(rule: Rule): Claim[] {
     ...claim('args', own(rule.batch?.tables), TEXTS, /tbl/i),
     ...claim('args', own(rule.batch?.partitions), TEXTS, /^(part)?names/i),
     ...claim('args', own(rule.batch?.columns), TEXTS, /col/i),
+    ...claim('args', own(rule.selects?.filter), 'string', /^filter$/),
+    ...claim('args', own(rule.selects?.values), TEXTS, /val/i),
+    ...claim('args', own(rule.selects?.name), 'string', /part_name/),
+    ...claim('args', own(rule.selects?.limit), 'short', /^max/),
+    ...claim(
+      'result',
+      rule.selects?.at,
+      rule.selects?.returns === 'names' ? 'string' : 'Partition',
+    ),
+    ...(rule.irrelevant ?? []).flatMap((id) =>
+      claim('args', own(id), '', /^(id|engine|processorIdentifier|user_?name|group_?names)$/i),
+    ),
     ...claim('args', own(rule.withStatistics), 'boolean', /stats/i, true),
     ...(rule.uncachedWith ?? []).flatMap((id) =>
       claim('args', own(id), '', /validWriteIdList|Pattern|projection|FileMetadata|withAuth/, true),

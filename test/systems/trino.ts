@@ -58,7 +58,7 @@ async function installTrino(version: TrinoVersion) {
 /** A one-node Trino. Its HTTP port is bound to loopback. */
 export async function startTrino(
   catalogs: Record<string, Properties>,
-  { optimize = false, version = 434 as TrinoVersion } = {},
+  { optimize = false, version = 434 }: { optimize?: boolean; version?: TrinoVersion } = {},
 ) {
   const { home, java } = await installTrino(version);
   const folder = scratchFolder('trino');

@@ -9,9 +9,11 @@ import { loadSettings } from '../../src/config/load.js';
 import { parseProperties } from '../../src/config/properties-file.js';
 import { SETTINGS } from '../../src/config/settings.js';
 import { METHOD_ROWS } from '../../src/hive/methods/index.js';
+import { parseFilter } from '../../src/hive/partition-filter.js';
 import { openRead } from '../../src/hive/read-call.js';
 import { ANONYMOUS } from '../../src/identity/identity.js';
 import { Exclusions } from '../../src/read/exclusions.js';
+import { selectionOf } from '../../src/read/partitions/selection.js';
 import { planRead } from '../../src/read/planner.js';
 import { UsageError } from '../../src/runtime/errors.js';
 import { MessageReader } from '../../src/wire/message-reader.js';
@@ -142,6 +144,7 @@ test('any method copes with any arguments and any reply', async () => {
   const options = {
     exclusions: new Exclusions([]),
     cacheMissingStatistics: true,
+    traits: { sharing: 'all', partitionLimit: Infinity, hasRequestForms: true } as const,
   };
   const rows = METHOD_ROWS.filter(([, { kind }]) => kind === 'read' || kind === 'write');
   await fc.assert(
@@ -154,7 +157,12 @@ test('any method copes with any arguments and any reply', async () => {
           if (!decodeReplicaMessage(encodeReplicaMessage({ type: 'flush', replica: 'r', changes })))
             return false;
         } else if (rule.kind === 'read') {
-          const plan = planRead(openRead({ name, body }, rule, 'hive'), ANONYMOUS, options);
+          selectionOf(openRead({ name, body }, rule, 'hive'), options.traits);
+          const plan = planRead(
+            openRead({ name, body }, rule, 'hive'),
+            ANONYMOUS.cacheKey,
+            options,
+          );
           if (typeof plan === 'string') continue;
           const { items } = await plan.interpret([...plan.keys.keys()], reply, Infinity);
           if (items && items.length !== plan.keys.length) return false;
@@ -223,6 +231,23 @@ test('an event of any content drops something of the table that its envelope nam
         .flatMap((change) => scopesOf(change, () => undefined))
         .map(({ path }) => path.join('/'));
       expect(paths).toContainEqual(expect.stringContaining('data/hive/db/tables/t'));
+    }),
+    RUNS,
+  );
+});
+
+test('any filter is parsed or declined, and never with text left over', () => {
+  const token = fc.oneof(
+    {
+      weight: 9,
+      arbitrary: fc.constantFrom(...'k ( ) , = != < and or not in between 7 "a"'.split(' ')),
+    },
+    { weight: 1, arbitrary: fc.string({ maxLength: 3 }) },
+  );
+  fc.assert(
+    fc.property(fc.array(token, { maxLength: 12 }), (tokens) => {
+      const text = `k = 1 ${tokens.join(' ')}`;
+      return parseFilter(text) === undefined || parseFilter(`${text} )`) === undefined;
     }),
     RUNS,
   );

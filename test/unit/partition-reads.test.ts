@@ -191,6 +191,17 @@ test('a long chain of values is one test of a large table, and many ranges are r
   expect(await values(filter(chain('<')))).toEqual(['relayed']);
 });
 
+test.each([filter('k = "a"'), hive.getPartition('db.p', ['a'])])(
+  'a partition that %s served from its entry is guarded',
+  async (...read) => {
+    const { hms, cached, call } = await indexed(['k'], rows('a'));
+    expect(await cached(read, read)).toEqual([false, true]);
+    hms.putPartition(hive.partition('db.p', ['a'], { location: 'file:/moved' }));
+    const write = hive.alterPartition('db.p', hive.partition('db.p', ['a']));
+    expect((await call(write)).error).toContain('its location changed');
+  },
+);
+
 describe('names are loaded', () => {
   test('in the background, after three relayed reads', async () => {
     const { hms, values, refreshed } = await table(['k'], rows('a', 'b'));
