@@ -183,6 +183,7 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     clock,
     defaultCatalog,
     peers,
+    eventLog,
     carryOver: settings['guard.carry-over'],
   });
   const locks = new Locks(leases, {

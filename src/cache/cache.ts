@@ -215,7 +215,8 @@ export class Cache<Answer> {
       const slot = node?.slot(key.item, key.variant);
       const age = slot?.stamp ? now - slot.stamp.loadedAt : Infinity;
       if (!slot || age >= (slot.stamp?.missing ? missingTtl : ttl)) {
-        if (slot?.claim && !checked && query.joining?.(key) === 'checked') needsCheck = true;
+        // Checking first also keeps the event of the last write from dropping what is loaded now.
+        if (!checked && query.joining?.(key) === 'checked') needsCheck = true;
         (lacking ??= []).push(index);
       } else if (!checked && isOnlyForChecked(query, slot.stamp)) {
         needsCheck = true;

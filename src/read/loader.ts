@@ -96,7 +96,10 @@ export class Loader {
     if (!reply.rest && this.needsWholeReply(read)) await pointers.noteReply(read, reply, load);
   }
 
-  readonly #joiningOf = ({ path }: Key): Joining => this.#joining.get(path.join('/')) ?? 'any';
+  readonly #joiningOf = ({ path }: Key): Joining => {
+    const joining = this.#joining.get(path.join('/')) ?? 'any';
+    return joining === 'checked' && this.#icebergCaution() !== 'check' ? 'none' : joining;
+  };
 
   async #load(
     source: Source,

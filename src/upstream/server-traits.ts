@@ -2,10 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Identity } from '../identity/identity.js';
 import { trueWithin } from '../runtime/clock.js';
 import type { Clock } from '../runtime/clock.js';
+import type { Connection } from './connection.js';
 import { askText } from './own-calls.js';
 import type { Exchange } from './own-calls.js';
 import type { Server } from './servers.js';
-import type { DedicatedConnection, Upstream } from './upstream.js';
+import type { Upstream } from './upstream.js';
 
 /** From the least to the most that users may share. */
 const SHARING = ['none', 'permits', 'all'] as const;
@@ -36,10 +37,11 @@ export const UNKNOWN_TRAITS: Traits = {
 interface Finding {
   readonly traits: Traits;
   readonly recoveries: number;
-  readonly connection: DedicatedConnection;
+  readonly connection: Connection;
 }
 
 const CONFIRM_DEADLINE_MS = 1000;
+const ANSWER_TIMEOUT_MS = 10_000;
 /** A relay can keep a connection open past a restart, so an answer is also renewed after this long. */
 const RENEW_AFTER_MS = 60_000;
 
@@ -106,8 +108,20 @@ export class ServerTraits {
 
   /** A metastore that is down keeps its last finding, so that an outage costs no hits. */
   async #ask(server: Server): Promise<void> {
-    const connection = await this.#upstream.connectOutsidePool(this.#identity, server);
-    const traits = await traitsOf((call) => connection.send(call, 'poll'));
+    const { servers, calls } = this.#upstream;
+    let connection: Connection;
+    let traits: Traits;
+    try {
+      connection = await servers.open(server, this.#identity);
+      traits = await traitsOf((call) => {
+        calls.poll++;
+        return connection.exchange(call, { timeout: ANSWER_TIMEOUT_MS });
+      });
+    } catch (error) {
+      // A server that is out of threads ignores a new connection, so a mere renewal proves nothing.
+      if (this.#isDue(server)) await servers.probe(server);
+      throw error;
+    }
     if (traits.sharing === 'none' || this.#stopped) connection.close();
     this.#findings.get(server)?.connection.close();
     this.#findings.set(server, { traits, recoveries: server.recoveries, connection });

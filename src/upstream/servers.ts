@@ -99,15 +99,20 @@ export class Servers {
 
   async connectTo(server: Server, identity: Identity): Promise<Connection> {
     try {
-      const connection = await Connection.open(server, this.#options);
-      await this.#identify(connection, identity);
-      return connection;
+      return await this.open(server, identity);
     } catch (error) {
       // A server that turns one user away may well serve the others.
       if (!(error instanceof UpstreamError && error.code === 'handshake'))
         this.markDown(server, error);
       throw error;
     }
+  }
+
+  /** As `connectTo`, but a failure does not count against the server. */
+  async open(server: Server, identity: Identity): Promise<Connection> {
+    const connection = await Connection.open(server, this.#options);
+    await this.#identify(connection, identity);
+    return connection;
   }
 
   /** Finds out whether the server is alive. This tells slow from hung. */

@@ -358,6 +358,19 @@ test('a database write is refused in the result field that its MetaException has
   });
 });
 
+test('on an exact log, a check takes the place of the read, unless it finds a change', async () => {
+  const { hms, cached, call } = await following();
+  await cached(TABLE, TABLE);
+  hms.takeCalls();
+  await call(alter(COMMENTED));
+  expect(hms.takeCalls()).toEqual(['alter_table']);
+  hms.log('ALTER_TABLE', 'db.t');
+  await cached(TABLE, TABLE);
+  hms.tables.get('db.t')!.table = WIDER;
+  hms.log('ALTER_TABLE', 'db.t');
+  expect((await call(alter(COMMENTED))).error).toContain('column "c"');
+});
+
 test('a poll of a log that is not exact clears nothing', async () => {
   const { hms, cached, call, poll } = await following('events', { version: '2.3.10' });
   await cached(TABLE, TABLE);

@@ -64,6 +64,15 @@ describe('with an exact log', () => {
     expect(hms.takeCalls()).toEqual([ICE[0]]);
   });
 
+  test("the event of a commit through the proxy does not drop the table's next load", async () => {
+    const { hms, cached, ok } = await following();
+    commitDirectly(hms, 'm1');
+    await cached(ICE);
+    await ok(commit('m2', 'm1'));
+    hms.log('ALTER_TABLE', 'db.ice');
+    expect(await cached(ICE, ICE)).toEqual([false, true]);
+  });
+
   test('a reader never gets a load that began before a commit which it must see', async () => {
     const { hms, begin } = await following();
     commitDirectly(hms, 'm1');

@@ -1,5 +1,6 @@
 import type { Cache } from '../../cache/cache.js';
 import type { Change } from '../../changes/change.js';
+import type { EventLog } from '../../changes/event-log.js';
 import { displayName } from '../../hive/names.js';
 import type { GuardShape, WriteRule } from '../../hive/rules.js';
 import type { Clock } from '../../runtime/clock.js';
@@ -27,6 +28,7 @@ export interface GuardOptions {
   readonly defaultCatalog: string;
   readonly carryOver: boolean;
   readonly peers?: Peers;
+  readonly eventLog?: Pick<EventLog, 'check'>;
 }
 
 export interface Write {
@@ -106,13 +108,16 @@ export class Guard {
   }
 
   async #judge(write: Write, shape: GuardShape, state: CheckState): Promise<Verdict> {
-    const { clock, defaultCatalog, carryOver, peers } = this.#options;
+    const { clock, defaultCatalog, carryOver, peers, eventLog } = this.#options;
     const { args, session } = write;
     const subject = await subjectOf(write, shape, defaultCatalog);
     if (!subject) return SEND;
     const { owner, ids } = subject;
     await peers?.gather({ owner, ids: ids && [...ids] });
-    const suspected = await this.#ledger.idsOf(owner, ids);
+    let suspected = await this.#ledger.idsOf(owner, ids);
+    // A check of an exact log clears most copies, and costs the metastore less than reading them.
+    if (suspected.size > 0 && (await eventLog?.check()))
+      suspected = await this.#ledger.idsOf(owner, ids);
     if (suspected.size === 0) return SEND;
     const sent = await subject.among(suspected);
 
