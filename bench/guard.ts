@@ -67,7 +67,11 @@ async function measure(name: string, work: Case, hms: Metastore, proxy: Proxy, r
 
 export async function benchGuard(hms: Metastore, report: Report, started: Started) {
   const proxy = await started.add(
-    startProxy(hms.uri, { 'cache.freshness': 'ttl', 'hive.metastore-cache-ttl': '1d' }),
+    startProxy(hms.uri, {
+      'cache.freshness': 'ttl',
+      'hive.metastore-cache-ttl': '1d',
+      'cache.share-between-users': 'false',
+    }),
   );
   const [server, client] = [await Client.connect(hms.port), await Client.connect(proxy.port)];
   await client.ok(TABLE_READS[0]);
