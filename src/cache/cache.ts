@@ -1,7 +1,8 @@
 import type { Clock } from '../runtime/clock.js';
 import { Pacer } from '../runtime/pacer.js';
 import { Load } from './load.js';
-import { plain, unpack } from './packing.js';
+import { KEY_STRIDE, Misses } from './misses.js';
+import { snapshot, unpack } from './packing.js';
 import type { Packed } from './packing.js';
 import { RefreshQueue } from './refresh-queue.js';
 import { ScopeSet } from './scope-set.js';
@@ -9,25 +10,13 @@ import { Store } from './store.js';
 import type { Bounds } from './store.js';
 import type { SuspectKeeper } from './suspects.js';
 import type { Slot } from './tree.js';
-import type { Key, Loaded, LoadedItem, Path, Query, Reader, Scope, Stamp } from './types.js';
+import type { Key, Path, Query, Reader, Result, Scope, Stamp } from './types.js';
 
 export interface CacheOptions extends Bounds {
   readonly clock: Clock;
   readonly maxRefreshes: number;
   readonly suspects: SuspectKeeper;
 }
-
-export type ReadOutcome = 'hit' | 'miss' | 'bypass' | 'stale';
-
-/**
- * The result of a read: the answer of the origin (the metastore) to the whole query, or one value for
- * each key. The values can be live slots, so use them before yielding to the event loop.
- */
-export type Result<Answer> = {
-  readonly outcome: ReadOutcome;
-  /** For a bypass, the reason that the loaded items gave. It is absent if a hold caused the bypass. */
-  readonly reason?: string;
-} & ({ readonly answer: Answer } | { readonly values: readonly Packed[] });
 
 /** An entry as `peek` finds it. */
 export interface Peeked {
@@ -36,8 +25,6 @@ export interface Peeked {
   /** The items that have been marked since its load began. */
   readonly marked: readonly string[];
 }
-
-type Joins<Answer> = Map<Load<Answer>, [index: number, slot: Slot<Load<Answer>>][]>;
 
 /** The indexes of the keys that must be loaded, and of those that are due for a refresh. */
 interface LookUp {
@@ -48,8 +35,6 @@ interface LookUp {
 }
 
 const SCAN_STRIDE = 2000;
-/** A query with more keys than this is looked up and claimed in turns. */
-const KEY_STRIDE = 2000;
 
 /**
  * A read-through cache. A read looks up each of its keys. Those that are young enough are hits, and
@@ -61,11 +46,13 @@ export class Cache<Answer> {
   readonly #store: Store<Load<Answer>>;
   readonly #refreshes: RefreshQueue;
   readonly #holds = new ScopeSet();
+  readonly #misses: Misses<Answer>;
 
   constructor(options: CacheOptions) {
     const { clock } = options;
     this.#clock = clock;
     this.#store = new Store(options, options.suspects, () => clock.now());
+    this.#misses = new Misses(this.#store, this.#holds, clock);
     this.#refreshes = new RefreshQueue(options.maxRefreshes);
   }
 
@@ -93,14 +80,15 @@ export class Cache<Answer> {
     const { lacking, aging, needsCheck } = this.#lookUp(query, values, 0, now, checked);
     if (needsCheck) return undefined;
     if (aging) this.#refresh(query, aging);
-    if (lacking) return this.#complete(query, values.map(snapshot), lacking, now, checked, reader);
+    if (lacking)
+      return this.#misses.complete(query, values.map(snapshot), lacking, now, checked, reader);
     region.hits += keys.length;
     return { outcome: 'hit', values };
   }
 
   /** An entry that was found, and is younger than `maxAge` or else its TTL. This counts as no hit. */
   peek(key: Key, maxAge?: number): Peeked | undefined {
-    const slot = this.#slotOf(key);
+    const slot = this.#store.slotOf(key);
     return slot && this.#peekInto(slot, maxAge);
   }
 
@@ -122,7 +110,9 @@ export class Cache<Answer> {
 
   /** Loads the keys that have no load under way, in the background. */
   preload(query: Query<Answer>): void {
-    const idle = [...query.keys.keys()].filter((index) => !this.#slotOf(query.keys[index])?.claim);
+    const idle = [...query.keys.keys()].filter(
+      (index) => !this.#store.slotOf(query.keys[index])?.claim,
+    );
     this.#refresh(query, idle);
   }
 
@@ -250,13 +240,9 @@ export class Cache<Answer> {
       allLacking.push(...lacking);
     }
     if (allLacking.length > 0)
-      return this.#complete(query, values, allLacking, now, checked, reader);
+      return this.#misses.complete(query, values, allLacking, now, checked, reader);
     region.hits += keys.length;
     return { outcome: 'hit', values };
-  }
-
-  #slotOf({ path, item, variant }: Key): Slot<Load<Answer>> | undefined {
-    return this.#store.root.descend(path)?.slot(item, variant);
   }
 
   #peekInto(slot: Slot<Load<Answer>>, maxAge: number | undefined): Peeked | undefined {
@@ -279,150 +265,8 @@ export class Cache<Answer> {
       await load.run(this.#clock.now());
     });
   }
-
-  /** Joins the loads under way for some lacking keys, and sends one load for the others. */
-  async #complete(
-    query: Query<Answer>,
-    values: Packed[],
-    lacking: readonly number[],
-    now: number,
-    checked: boolean,
-    reader: Reader,
-  ): Promise<Result<Answer>> {
-    const { keys, region } = query;
-    const own = new Load(this.#store, query, false);
-    const joins: Joins<Answer> = new Map();
-    let held = 0;
-    const pacer = new Pacer(KEY_STRIDE + 1);
-    for (const index of lacking) {
-      if (pacer.due()) await pacer.pause();
-      const slot = this.#slotOf(keys[index]);
-      const other = slot?.claim;
-      // A refresh is never joined: it may be waiting behind every foreground call.
-      // Nor is a load that is still claiming its keys, because joining it would send it too soon.
-      const isUnderWay =
-        other?.isSent &&
-        !other.background &&
-        now - other.startedAt < region.lifetimes.ttl &&
-        !slot?.node.marks?.anySince(other.startedAt);
-      const joining = isUnderWay && (query.joining?.(keys[index]) ?? 'any');
-      if (slot && other && (joining === 'any' || (joining === 'checked' && checked))) {
-        const joined = joins.get(other) ?? [];
-        joined.push([index, slot]);
-        joins.set(other, joined);
-      } else {
-        const isHeld = this.#holds.covers(keys[index]);
-        if (isHeld) held++;
-        // If each reader took the slot from the one before, none of their loads would ever be stored.
-        own.want(index, !isHeld && !isUnderWay);
-      }
-    }
-
-    const loads = own.size > 0 ? [own, ...joins.keys()] : [...joins.keys()];
-    const count = (bypassed: number): ReadOutcome => {
-      region.hits += keys.length - lacking.length;
-      region.bypasses += bypassed;
-      region.misses += lacking.length - bypassed;
-      region.loads += Math.max(own.size - bypassed, 0);
-      return bypassed === lacking.length ? 'bypass' : 'miss';
-    };
-
-    let results: Loaded<Answer>[];
-    try {
-      results = await Promise.all(loads.map((load) => load.run(now, reader)));
-    } catch (error) {
-      count(held);
-      if (!this.#fillWithStale(query, values, lacking)) throw error;
-      return { outcome: 'stale', values };
-    }
-
-    const [first] = results;
-    const privateItems = results.flatMap(({ items }) => items?.filter(isPrivate) ?? []);
-    const outcome = count(Math.min(held + privateItems.length, lacking.length));
-    const reason = outcome === 'bypass' ? privateItems[0]?.reason : undefined;
-    const tookJoined = this.#takeJoined(query, values, joins, checked);
-    const oneLoadForAll =
-      loads.length === 1 && lacking.length === keys.length && loads[0].size === keys.length;
-    const isSharedError = !first.items && !first.private;
-    const hasAnswer =
-      oneLoadForAll && loads[0].form === query.form && (tookJoined || isSharedError);
-    if (hasAnswer && !query.wantsValues) return { outcome, reason, answer: first.answer };
-    if (tookJoined && takeOwn(values, own, first)) return { outcome, reason, values };
-    if (query.wantsValues) return { outcome, reason, answer: first.answer };
-    const again = await query.load([...keys.keys()], [reader]);
-    return { outcome, reason, answer: again.answer };
-  }
-
-  /**
-   * Puts the items of other readers' loads in their places. False if one may not be used.
-   *
-   * Such a load began before this reader arrived, so it can be as stale as a hit. A tracked item
-   * is therefore taken only while it is stored, and then counts as a hit on its slot.
-   */
-  #takeJoined(
-    query: Query<Answer>,
-    values: Packed[],
-    joins: Joins<Answer>,
-    checked: boolean,
-  ): boolean {
-    const second = Math.floor(this.#clock.now() / 1000);
-    for (const [load, joined] of joins) {
-      for (const [index, slot] of joined) {
-        const item = load.sharedItem(slot);
-        if (!item) return false;
-        values[index] = plain(item.bytes);
-        if (checked && !item.caution) continue;
-        if (!checked && item.caution === 'check') return false;
-        if (item.state === 'missing') {
-          if (query.checksMissing) return false;
-        } else if (query.tracking) {
-          if (!load.isStoredIn(slot)) return false;
-          this.#store.noteHit(slot, second, false);
-        }
-      }
-    }
-    return true;
-  }
-
-  /** An outage never looks like "not found", so only what was found is served past its TTL. */
-  #fillWithStale(query: Query<Answer>, values: Packed[], lacking: readonly number[]): boolean {
-    const { ttl, serveStaleFor } = query.region.lifetimes;
-    if (serveStaleFor === 0) return false;
-    const now = this.#clock.now();
-    const slots: Slot<Load<Answer>>[] = [];
-    for (const index of lacking) {
-      const slot = this.#slotOf(query.keys[index]);
-      if (!slot?.stamp || slot.stamp.missing || slot.stamp.caution === 'check') return false;
-      if (slot.node.marks?.anySince(slot.stamp.loadedAt)) return false;
-      if (now - slot.stamp.loadedAt >= ttl + serveStaleFor) return false;
-      values[index] = snapshot(slot);
-      slots.push(slot);
-    }
-    for (const slot of slots) this.#store.noteHit(slot, Math.floor(now / 1000), false);
-    query.region.staleHits += slots.length;
-    return true;
-  }
-}
-
-/** Copies a slot's value, because the slot may be refilled or emptied while its reader waits. */
-function snapshot({ content, template }: Packed): Packed {
-  return { content, template };
 }
 
 function isOnlyForChecked<Answer>(query: Query<Answer>, stamp: Stamp | undefined): boolean {
   return stamp?.missing ? query.checksMissing : stamp?.caution === 'check';
-}
-
-function isPrivate({ state }: LoadedItem): boolean {
-  return state === 'private';
-}
-
-/** Puts the items of the reader's own load in their places. False if its answer had none. */
-function takeOwn<Answer>(values: Packed[], own: Load<Answer>, { items }: Loaded<Answer>): boolean {
-  let position = 0;
-  for (const index of own.indexes) {
-    if (!items) return false;
-    values[index] = plain(items[position++].bytes);
-  }
-  return true;
 }

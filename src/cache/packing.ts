@@ -32,6 +32,11 @@ export function plain(bytes: Buffer): Packed {
   return { content: bytes, template: undefined };
 }
 
+/** Copies a slot's value, because the slot may be refilled or emptied while its reader waits. */
+export function snapshot({ content, template }: Packed): Packed {
+  return { content, template };
+}
+
 /** Returns the bytes in a buffer of their own. A slice would keep its whole parent buffer alive. */
 export function ownCopy(bytes: Buffer): Buffer {
   if (bytes.length === bytes.buffer.byteLength) return bytes;

@@ -60,6 +60,10 @@ export class Store<Claim> {
     await this.#sweeping;
   }
 
+  slotOf({ path, item, variant }: Key): Slot<Claim> | undefined {
+    return this.#root.descend(path)?.slot(item, variant);
+  }
+
   /** Takes the key's slot from any load that had it. */
   claim({ path, item, variant }: Key, claim: Claim): Slot<Claim> {
     const node = this.#root.descend(path) ?? this.#grow(path);

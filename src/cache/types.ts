@@ -1,3 +1,5 @@
+import type { Packed } from './packing.js';
+
 /** A place in the tree of scopes, such as catalog, database, table, section. */
 export type Path = readonly string[];
 
@@ -134,3 +136,15 @@ export interface Query<Answer> {
    */
   load(wanted: readonly number[], readers: readonly Reader[], id?: LoadId): Promise<Loaded<Answer>>;
 }
+
+export type ReadOutcome = 'hit' | 'miss' | 'bypass' | 'stale';
+
+/**
+ * The result of a read: the answer of the origin (the metastore) to the whole query, or one value for
+ * each key. The values can be live slots, so use them before yielding to the event loop.
+ */
+export type Result<Answer> = {
+  readonly outcome: ReadOutcome;
+  /** For a bypass, the reason that the loaded items gave. It is absent if a hold caused the bypass. */
+  readonly reason?: string;
+} & ({ readonly answer: Answer } | { readonly values: readonly Packed[] });

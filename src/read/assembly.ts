@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { joinPacked, unpack, unpackedSize } from '../cache/packing.js';
+import { joinPacked, snapshot, unpack, unpackedSize } from '../cache/packing.js';
 import type { Packed } from '../cache/packing.js';
 import type { Budget } from '../runtime/budget.js';
 import { MessageType } from '../wire/protocol.js';
@@ -40,8 +40,7 @@ export function assemble(parts: readonly Packed[], budget: Budget): Reply | unde
     SLICE_BYTES,
   );
   if (!budget.fits(held)) return undefined;
-  // A part may be a slot of the cache, which can be emptied or refilled while the client reads.
-  const [opening, ...others] = parts.map(({ content, template }) => ({ content, template }));
+  const [opening, ...others] = parts.map(snapshot);
   const body = unpack(opening);
   budget.add(held);
   const rest = Readable.from(slicesOf(others), { highWaterMark: 1 });

@@ -1,6 +1,6 @@
 import type { WorkloadObserver } from '../advice/workload-observer.js';
-import type { Cache, ReadOutcome, Result } from '../cache/cache.js';
-import type { Query } from '../cache/types.js';
+import type { Cache } from '../cache/cache.js';
+import type { Query, ReadOutcome, Result } from '../cache/types.js';
 import type { EventLog } from '../changes/event-log.js';
 import { Pointers } from '../changes/pointers.js';
 import type { Replicas } from '../changes/replicas.js';

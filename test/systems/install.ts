@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { run } from './process.js';
@@ -57,6 +57,19 @@ async function maven(...args: string[]) {
   });
 }
 
+async function unpackArtifact(artifact: string, into: string, ...tarOptions: string[]) {
+  await maven(
+    '-P',
+    '2.3',
+    'dependency:copy',
+    `-Dartifact=${artifact}`,
+    `-DoutputDirectory=${into}`,
+  );
+  const archive = join(into, readdirSync(into)[0]);
+  await run('tar', ['-xzf', archive, '-C', into, ...tarOptions]);
+  rmSync(archive);
+}
+
 export function installHive(version: HiveVersion) {
   return installOnce(`hive-${version}`, readFileSync(pom, 'utf8'), (into) =>
     maven('-P', version, 'dependency:copy-dependencies', `-DoutputDirectory=${into}`),
@@ -66,19 +79,10 @@ export function installHive(version: HiveVersion) {
 /** Hive's schema scripts for every release up to 4.0, which only its server archive carries. */
 export function installHiveSchemas() {
   const artifact = 'org.apache.hive:hive-standalone-metastore-server:4.0.1:tar.gz:bin';
-  return installOnce('hive-schemas', artifact, async (into) => {
-    await maven(
-      '-P',
-      '2.3',
-      'dependency:copy',
-      `-Dartifact=${artifact}`,
-      `-DoutputDirectory=${into}`,
-    );
-    const archive = join(into, 'hive-standalone-metastore-server-4.0.1-bin.tar.gz');
-    const scripts = 'apache-hive-metastore-4.0.1-bin/scripts/metastore/upgrade';
-    await run('tar', ['-xzf', archive, '-C', into, '--strip-components=4', scripts]);
-    rmSync(archive);
-  });
+  const scripts = 'apache-hive-metastore-4.0.1-bin/scripts/metastore/upgrade';
+  return installOnce('hive-schemas', artifact, (into) =>
+    unpackArtifact(artifact, into, '--strip-components=4', scripts),
+  );
 }
 
 /** Iceberg's Java library in one jar, which its makers build for Spark. */
@@ -91,18 +95,9 @@ export function installIceberg() {
 
 export function installTrino476() {
   const artifact = 'io.trino:trino-server:476:tar.gz';
-  return installOnce('trino-476', artifact, async (into) => {
-    await maven(
-      '-P',
-      '2.3',
-      'dependency:copy',
-      `-Dartifact=${artifact}`,
-      `-DoutputDirectory=${into}`,
-    );
-    const archive = join(into, 'trino-server-476.tar.gz');
-    await run('tar', ['-xzf', archive, '-C', into, '--strip-components=1']);
-    rmSync(archive);
-  });
+  return installOnce('trino-476', artifact, (into) =>
+    unpackArtifact(artifact, into, '--strip-components=1'),
+  );
 }
 
 export const IS_FULL_MATRIX = process.env.MATRIX === 'full';

@@ -164,21 +164,9 @@ describe.each(Object.entries(MODES))('on %s', (_, start) => {
   });
 });
 
-test('a slow load of the old pointer is not stored after the new one was shown', async () => {
-  const run = await scenario(TRUSTED);
-  commitDirectly(run.hms, 'm1');
-  const gate = run.hms.gate(ICE[0]);
-  const slow = await run.begin(ICE, 'ann');
-  await gate.arrived;
-  commitDirectly(run.hms, 'm2', 'm1');
-  expect(await pointerAt(run, 'bob')).toBe('m2');
-  await gate.open();
-  await slow.reply;
-  expect(await pointerAt(run, 'ann')).toBe('m2');
-});
-
 test.each<[string, (hms: ScriptedMetastore) => unknown]>([
   ['"not found"', () => undefined],
+  ['an older pointer', (hms) => commitDirectly(hms, 'm0')],
   ['a table that was not yet Iceberg', (hms) => hms.put('db.ice')],
 ])(
   'once a pointer was shown, neither %s nor a slow load in its place is served',

@@ -1,7 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Cache, Peeked, ReadOutcome } from '../../cache/cache.js';
-import { plain, unpackedSize } from '../../cache/packing.js';
+import type { Cache, Peeked } from '../../cache/cache.js';
+import { plain, snapshot, unpackedSize } from '../../cache/packing.js';
 import type { Packed } from '../../cache/packing.js';
+import type { ReadOutcome } from '../../cache/types.js';
 import { sameColumns } from '../../changes/change.js';
 import { partitionName, unescapeValue } from '../../hive/partition-names.js';
 import type { Budget } from '../../runtime/budget.js';
@@ -175,8 +176,7 @@ export class Selector {
         const result = pending instanceof Promise ? await pending : pending;
         if (!result || !('values' in result)) return undefined;
         worst = Math.max(worst, BEST_TO_WORST.indexOf(result.outcome));
-        // A value may be a slot of the cache, which can be emptied while the next call is under way.
-        for (const { content, template } of result.values) parts.push({ content, template });
+        parts.push(...result.values.map(snapshot));
         hold(result.values.reduce((sum, { content }) => sum + content.length, 0));
         if (from + NAMES_PER_CALL < names.length) await setImmediate();
       }
