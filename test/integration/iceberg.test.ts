@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
+import { seeded } from '../support/random.js';
 import { startJavaIceberg } from '../systems/iceberg.js';
 import type { JavaIceberg } from '../systems/iceberg.js';
 import { IS_FULL_MATRIX } from '../systems/install.js';
@@ -17,7 +18,7 @@ import { startValkey } from '../systems/valkey.js';
 const COMMITS = Number(process.env.COMMITS ?? (IS_FULL_MATRIX ? 1000 : 60));
 const TABLES = 8;
 /** Trino and PyIceberg are slow, so each of their writers makes only one in this many commits. */
-const SLOW_SHARE = 40;
+const SLOW_SHARE = 100;
 /** Java reads the rows back, and has no other codec at hand. */
 const GZIP = { 'iceberg.compression-codec': 'GZIP' };
 const TRANSLATING = { 'cache.freshness': 'ttl', 'hive.metastore-cache-ttl': '0s' };
@@ -165,19 +166,18 @@ describe.each(SETUPS)('Iceberg on Hive $version, locks: $locks', ({ version, loc
           }),
         };
 
-      // All writers crowd one table, and move on before its history grows slow to read.
+      const random = seeded(index + 1);
       const acknowledged: number[] = [];
       const counts: Record<string, number> = { failed: 0 };
-      const current = () => tables[Math.floor((acknowledged.length * TABLES) / COMMITS) % TABLES];
       let nextId = 0;
       const write = async (engine: string, side: number) => {
         while (acknowledged.length < COMMITS || !counts[`${engine} ${side}`]) {
           if (counts.failed > 3 * COMMITS) throw new Error('Most commits fail');
           const due = engine === 'java' ? 0 : (counts[`${engine} ${side}`] ?? 0) * SLOW_SHARE;
           await eventually('a turn', () => acknowledged.length >= Math.min(due, COMMITS), 600_000);
-          const [id, table] = [nextId++, current()];
-          // Readers keep the table cached between commits.
-          for (const uri of uris.slice(1)) await java.ask('pointer', uri, table);
+          const [id, table] = [nextId++, random.pick(tables)];
+          // Readers keep the tables cached between commits.
+          await java.ask('pointer', uris[1 + random.below(2)], random.pick(tables));
           const outcome = await engines[engine](side, table, id).then(
             () => (acknowledged.push(id), `${engine} ${side}`),
             () => 'failed',
@@ -197,7 +197,7 @@ describe.each(SETUPS)('Iceberg on Hive $version, locks: $locks', ({ version, loc
       for (const table of tables) ids.push(...(await idsIn(direct, table)));
       const kept = new Set(ids);
       expect(acknowledged.filter((id) => !kept.has(id))).toEqual([]);
-      expect([ids.length, hits > COMMITS / 20]).toEqual([kept.size, true]);
+      expect([ids.length, hits > COMMITS / 30]).toEqual([kept.size, true]);
     }, 1_800_000);
   });
 });

@@ -148,16 +148,17 @@ describe.each(matrix('3.1'))('partition reads on Hive %s', (version) => {
     const counts = { reads: 0, workedOut: 0, failedOnlyDirectly: 0 };
     const asked = new Set<string>();
     const differing: string[] = [];
+    let relayed = await calls();
     for (const name of Object.keys(TABLES)) {
       for (let step = 0; step < READS_PER_TABLE; step++) {
         const read = readOf(random, name, version === '4.2');
         const text = JSON.stringify(read);
         if (asked.size === asked.add(text).size) continue;
-        const before = await calls();
-        const [proxied, direct] = [await client.call(read), await server.call(read)];
+        const proxied = await client.call(read);
         counts.reads++;
         // Only the proxy's own answers are compared: PostgreSQL's vary with its query plan.
-        if ((await calls()) > before) continue;
+        if (relayed < (relayed = await calls())) continue;
+        const direct = await server.call(read);
         counts.workedOut++;
         // A cast in the metastore's SQL can meet another table's values, and fail.
         const isCast = /^(number|date)/.test(name) && read[0].includes('filter');
