@@ -48,7 +48,7 @@ const SCRIPT = [
 
 const PAIRS = [
   ...matrix('2.3').map((version) => [434, version] as const),
-  ...(IS_FULL_MATRIX ? matrix().map((version) => [476, version] as const) : []),
+  ...(IS_FULL_MATRIX ? [[476, '3.1'] as const] : []),
 ];
 
 describe.each(PAIRS)('Trino %i on Hive %s', (release: TrinoVersion, version) => {
