@@ -27,10 +27,14 @@ export function endingOf(reply: Ending) {
   return reply ? { field: reply.field, applicationError: reply.applicationError } : 'hung up';
 }
 
-/** What a reply says. The server stamps the `public` role with the time of asking. */
+/**
+ * What a reply says. The server stamps the `public` role with the time of asking, and does not sort
+ * the names that match some values.
+ */
 export function meaning([method]: Request, reply: Ending, ignoredKey?: string) {
   if (reply?.error !== undefined || !reply) return endingOf(reply);
   const decoded = decode(reply.body);
+  if (method === 'get_partition_names_ps') return decoded[0]?.sort();
   return method.includes('role')
     ? json(decoded).replace(/\d{10}/g, '')
     : unordered(decoded, ignoredKey);
