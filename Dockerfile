@@ -8,6 +8,7 @@ COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:22-slim
+RUN apt-get update && apt-get install -y --no-install-recommends libgssapi-krb5-2 && rm -r /var/lib/apt/lists
 WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules

@@ -9,7 +9,7 @@ const MAY_IMPORT = {
   cache: '',
   hive: 'wire',
   identity: 'wire',
-  config: 'hive',
+  config: 'hive identity',
   transport: 'wire identity',
   upstream: 'wire hive identity transport',
   changes: 'wire cache hive identity upstream',

@@ -1,4 +1,4 @@
-// Usage: [workloads] [calls] [advice] [planning] [guard] [release] [spread] [memory] [overload] [stalls] [tricks] [--chart FILE]. With no part named, it runs them all.
+// Usage: [workloads] [calls] [advice] [planning] [guard] [release] [spread] [memory] [overload] [stalls] [tricks] [kerberos] [--chart FILE]. With no part named, it runs them all.
 import { writeFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -7,6 +7,7 @@ import { benchAdvice } from './advice.js';
 import { BATCHES, benchCalls, KEPT, PER_CALL, prepare } from './calls.js';
 import { benchGuard } from './guard.js';
 import { Started } from './helpers.js';
+import { benchKerberos } from './kerberos.js';
 import { benchMemory } from './memory.js';
 import { benchOverload, benchStalls } from './overload.js';
 import { benchPlanning } from './planning.js';
@@ -24,14 +25,15 @@ const ON_METASTORE = {
   guard: benchGuard,
   release: benchRelease,
 };
-const ON_SCRIPT = {
+const ON_THEIR_OWN = {
   spread: benchSpread,
   memory: benchMemory,
   overload: benchOverload,
   stalls: benchStalls,
   tricks: benchTricks,
+  kerberos: benchKerberos,
 };
-const PARTS = Object.keys({ ...ON_METASTORE, ...ON_SCRIPT });
+const PARTS = Object.keys({ ...ON_METASTORE, ...ON_THEIR_OWN });
 const { values, positionals } = parseArgs({
   options: { chart: { type: 'string' } },
   allowPositionals: true,
@@ -54,7 +56,7 @@ try {
       await bench(hms, report, started).finally(() => started.stop());
     await base.stop();
   }
-  for (const [part, bench] of Object.entries(ON_SCRIPT))
+  for (const [part, bench] of Object.entries(ON_THEIR_OWN))
     if (wanted(part)) await bench(report, started).finally(() => started.stop());
 } finally {
   await started.stop();

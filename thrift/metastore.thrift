@@ -54,6 +54,7 @@ service Metastore {
   string getVersion()
   list<string> set_ugi(1: string user, 2: list<string> groups)
   string get_config_value(1: string name, 2: string fallback)
+  string get_delegation_token(1: string owner, 2: string renewer)
   EventId get_current_notificationEventId()
   Events get_next_notification(1: EventsRequest request)
   i32 get_num_partitions_by_filter(1: string database, 2: string table, 3: string filter)

@@ -82,6 +82,22 @@ groups:
         annotations:
           summary: Clients were closed for lack of memory. The log names them; see thrift.max-buffered-size.
 
+      - alert: HmsCacheAuditLinesDropped
+        expr: >-
+          increase(hms_cache_dropped_audit_lines_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The audit log cannot be written, and calls go on without it.
+
+      - alert: HmsCacheLoginsFail
+        expr: >-
+          increase(hms_cache_upstream_errors_total{cause="handshake"}[5m]) > 0
+          or increase(hms_cache_client_rejections_total{reason="unauthenticated"}[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Clients or the proxy keep being refused. The log says why; run hms-cache check.
+
       - alert: HmsCacheLogLinesDropped
         expr: >-
           increase(hms_cache_dropped_log_lines_total[10m]) > 0

@@ -1,6 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import { explainExactness, explainLogState } from '../changes/log-state.js';
+import { ownUser } from '../config/kerberos-settings.js';
 import { missingReplicas, modeInForce } from '../metrics/definitions.js';
 import { jmxRow } from '../metrics/jmx.js';
 import { formatAddress } from '../runtime/address.js';
@@ -16,7 +17,7 @@ const KEPT_SAMPLES = 720;
 
 function explanationOf({ eventLog, settings }: AdminView): string | null {
   if (!eventLog?.state) return null;
-  const meaning = explainLogState(eventLog.state, settings['hive.metastore.username']);
+  const meaning = explainLogState(eventLog.state, ownUser(settings));
   if (eventLog.state !== 'usable') return meaning;
   const relays = settings['cache.freshness'] === 'strict' && eventLog.exactness !== 'exact';
   return `${meaning}. ${explainExactness(eventLog.exactness)}${relays ? '. So strict sends every read to the metastore' : ''}`;

@@ -8,6 +8,7 @@ import type { SettingKey, Settings } from '../config/settings.js';
 import { listenerTls } from '../config/tls-files.js';
 import type { Address } from '../runtime/address.js';
 import { trueWithin } from '../runtime/clock.js';
+import { loadKerberos } from './load-kerberos.js';
 import { createParts } from './parts.js';
 import type { Dependencies, Parts } from './parts.js';
 
@@ -36,7 +37,8 @@ export async function startApp(
   await refuseOwnAddress(initial);
   await requireFreePorts(initial);
   const adminTls = listenerTls(initial, 'admin');
-  const parts = createParts(initial, dependencies);
+  const kerberos = dependencies.kerberos ?? (await loadKerberos(initial, dependencies.clock));
+  const parts = createParts(initial, { ...dependencies, kerberos });
   const { clock, log, listener, upstream, serverTraits, eventLog, replicas } = parts;
   dependencies.onValid?.();
 
@@ -61,7 +63,7 @@ export async function startApp(
     }
     replicas?.stop();
     for (const part of [parts.ledger, parts.workload]) part.close();
-    await admin.close();
+    await Promise.all([admin.close(), parts.audit?.close()]);
   };
 
   // Gaining the event log and joining the replicas both flush, so they come before the clients.

@@ -2,13 +2,15 @@ import { levels } from 'pino';
 import type { Logger } from 'pino';
 import { ruleFor } from '../hive/methods/index.js';
 import type { Rule } from '../hive/rules.js';
+import { identityOf } from '../identity/identity.js';
 import type { Identity } from '../identity/identity.js';
-import { acceptSetUgi, SET_UGI_RULES } from '../identity/set-ugi.js';
+import { acceptSetUgi, ignoreSetUgi, SET_UGI_RULES } from '../identity/set-ugi.js';
 import type { CallTimes } from '../metrics/call-times.js';
 import type { ReadPath } from '../read/read-path.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Answer, CallHandler, ClientAddress, Response } from '../transport/response.js';
 import { Configurer } from '../upstream/configurer.js';
+import type { TokenCalls } from '../upstream/kerberos/token-calls.js';
 import type { RestartWait } from '../upstream/restart-wait.js';
 import { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
@@ -16,6 +18,7 @@ import { LARGE_VALUE_BYTES, measure } from '../wire/extents.js';
 import type { Call, Message } from '../wire/protocol.js';
 import type { Ledger } from '../write/guard/ledger.js';
 import type { WritePath } from '../write/write-path.js';
+import type { AuditLog } from './audit-log.js';
 
 export interface DispatcherParts {
   readonly clock: Clock;
@@ -26,6 +29,9 @@ export interface DispatcherParts {
   readonly writes: WritePath;
   readonly ledger: Pick<Ledger, 'keepSuspects'>;
   readonly callTimes: CallTimes;
+  readonly audit: AuditLog | undefined;
+  /** With Kerberos only. */
+  readonly tokenCalls: TokenCalls | undefined;
 }
 
 const DEBUG_LEVEL = levels.values.debug;
@@ -40,8 +46,12 @@ export class Dispatcher {
     this.#configurer = new Configurer(parts.upstream);
   }
 
-  openHandler(client: ClientAddress): CallHandler {
-    return new SessionHandler(this, new Session(client, this.#parts.upstream));
+  openHandler(client: ClientAddress, user: string | undefined): CallHandler {
+    // A socket forgets its peer when it closes, which may be before a call's line is written.
+    if (this.#parts.audit) void client.peer;
+    const session = new Session(client, this.#parts.upstream);
+    if (user !== undefined) session.identity = identityOf(user);
+    return new SessionHandler(this, session);
   }
 
   /** A hit is answered synchronously. */
@@ -54,9 +64,9 @@ export class Dispatcher {
       call.body.length > LARGE_VALUE_BYTES
         ? measure(call.body).then(() => this.#route(call, rule, session, startedAt, clock.now()))
         : this.#route(call, rule, session, startedAt, startedAt);
-    if (!(answer instanceof Promise)) return this.#record(call, session, startedAt, answer);
+    if (!(answer instanceof Promise)) return this.#record(call, rule, session, startedAt, answer);
     const record = (response: Response): Response =>
-      this.#record(call, session, startedAt, response);
+      this.#record(call, rule, session, startedAt, response);
     const again = (): Answer => this.#route(call, rule, session, startedAt, clock.now());
     const response = answer.then((first) =>
       first.close ? restartWait.rideOut(first, session, again).then(record) : record(first),
@@ -79,27 +89,42 @@ export class Dispatcher {
       case 'lock':
         return this.#parts.writes.relayLockCall(call, rule, session);
       case 'pass':
+        if (rule.token && this.#parts.tokenCalls)
+          return this.#parts.tokenCalls.relay(call, rule.token, session);
         return session.relay(call, rule.repeatable ? 'read' : 'once', 'pass');
       case 'session':
-        if (rule.action === 'identify') return identify(call, session);
+        if (rule.action === 'identify') return this.#identify(call, session);
         return rule.action === 'configure'
           ? this.#configurer.configure(call, session)
           : { outcome: 'local' };
     }
   }
 
+  #identify(call: Call, session: Session): Response {
+    const { identity } = session;
+    const accepted = this.#parts.upstream.logins
+      ? { identity, reply: ignoreSetUgi(call) }
+      : acceptSetUgi(call, identity);
+    if (!accepted?.reply)
+      return { outcome: 'error', close: { reason: 'bad_set_ugi', cause: SET_UGI_RULES } };
+    session.identity = accepted.identity;
+    return { outcome: 'local', reply: accepted.reply };
+  }
+
   #record(
-    { name: method }: Call,
+    call: Call,
+    rule: Rule,
     session: Session,
     startedAt: number,
     response: Response,
   ): Response {
-    const { clock, callTimes, log } = this.#parts;
+    const { clock, callTimes, audit, log } = this.#parts;
     const { outcome, reason } = response;
     const ms = clock.now() - startedAt;
     callTimes.observe(outcome, ms);
+    audit?.record(call, rule, session, response);
     if (log.levelVal <= DEBUG_LEVEL) {
-      const { identity, client } = session;
+      const [{ identity, client }, method] = [session, call.name];
       log.debug({ method, outcome, reason, ms, user: identity.user, client: client.peer }, 'Call');
     }
     return response;
@@ -126,12 +151,4 @@ class SessionHandler implements CallHandler {
   noteGone(): void {
     this.#dispatcher.noteGone(this.#session);
   }
-}
-
-function identify(call: Call, session: Session): Answer {
-  const accepted = acceptSetUgi(call, session.identity);
-  if (!accepted)
-    return { outcome: 'error', close: { reason: 'bad_set_ugi', cause: SET_UGI_RULES } };
-  session.identity = accepted.identity;
-  return { outcome: 'local', reply: accepted.reply };
 }

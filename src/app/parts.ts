@@ -12,7 +12,7 @@ import type { SharedStream } from '../changes/valkey-stream.js';
 import { maxBytesInFlight } from '../config/settings.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls, metastoreTls } from '../config/tls-files.js';
-import { identityOf } from '../identity/identity.js';
+import type { Kerberos } from '../identity/kerberos/types.js';
 import { CallTimes } from '../metrics/call-times.js';
 import { ReadPath } from '../read/read-path.js';
 import { ReadPolicy } from '../read/read-policy.js';
@@ -33,7 +33,9 @@ import { Peers } from '../write/guard/peers.js';
 import { Leases } from '../write/leases.js';
 import { Locks } from '../write/locks.js';
 import { WritePath } from '../write/write-path.js';
+import { AuditLog } from './audit-log.js';
 import { Dispatcher } from './dispatcher.js';
+import { createSecurity, ownIdentity } from './security.js';
 
 /** What the proxy takes from outside. Tests put their own in place of each. */
 export interface Dependencies {
@@ -42,6 +44,8 @@ export interface Dependencies {
   readonly logOutput?: { readonly dropped: number };
   readonly connector?: Connector;
   readonly stream?: SharedStream;
+  /** Needed if the settings ask for Kerberos. */
+  readonly kerberos?: Kerberos;
 }
 
 export interface Parts {
@@ -67,18 +71,21 @@ export interface Parts {
   readonly writes: WritePath;
   readonly dispatcher: Dispatcher;
   readonly callTimes: CallTimes;
+  readonly audit: AuditLog | undefined;
   readonly listener: Listener;
 }
 
 export function createUpstream(
   settings: Settings,
-  { clock, log, connector }: Dependencies,
+  { clock, log, connector, kerberos }: Dependencies,
   budget = new Budget(maxBytesInFlight(settings), clock),
 ): Upstream {
   const connectTimeout = settings['hive.metastore.thrift.client.connect-timeout'];
+  const service = settings['hive.metastore.service.principal'];
   const options = {
     clock,
     budget,
+    login: kerberos && service ? { kerberos, service } : undefined,
     addresses: settings['hive.metastore.uri'],
     connector:
       connector ?? createConnector({ clock, timeout: connectTimeout, tls: metastoreTls(settings) }),
@@ -124,7 +131,7 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   const restartWait = new RestartWait(upstream.servers, clock, settings['metastore.restart-wait']);
   const warnings = new ThrottledLog(log, clock);
   const policy = new ReadPolicy(settings);
-  const identity = identityOf(settings['hive.metastore.username']);
+  const identity = ownIdentity(settings);
   const serverTraits = new ServerTraits(upstream, identity, clock);
   serverTraits.onChange = () => {
     const before = policy.sharing;
@@ -196,15 +203,14 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     ...{ eventLog, replicas, observer, log, warnings },
   });
   const callTimes = new CallTimes();
+  const security = createSecurity(settings, upstream, dependencies);
+  const auditTarget = settings['audit.log'];
+  const audit = auditTarget
+    ? new AuditLog(auditTarget, { log, warnings, defaultCatalog })
+    : undefined;
   const dispatcher = new Dispatcher({
-    clock,
-    log,
-    upstream,
-    restartWait,
-    reads,
-    writes,
-    ledger,
-    callTimes,
+    ...{ clock, log, upstream, restartWait, reads, writes, ledger, callTimes, audit },
+    tokenCalls: security?.tokenCalls,
   });
   const listener = new Listener({
     clock,
@@ -216,13 +222,14 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     },
     maxConnections: settings['thrift.max-connections'],
     tls,
-    openHandler: (client) => dispatcher.openHandler(client),
+    authenticator: security?.authenticator,
+    openHandler: (client, user) => dispatcher.openHandler(client, user),
     warnings,
   });
 
   return {
     ...{ clock, log, logOutput, settings, budget, policy, cache, workload, callTimes },
     ...{ upstream, restartWait, invalidator, eventLog, replicas, leases, ledger, peers, guard },
-    ...{ serverTraits, reads, writes, dispatcher, listener },
+    ...{ serverTraits, reads, writes, dispatcher, listener, audit },
   };
 }

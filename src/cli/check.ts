@@ -1,13 +1,16 @@
 import { pino } from 'pino';
+import { requireAuditFile } from '../app/audit-log.js';
+import { loadKerberos } from '../app/load-kerberos.js';
 import { createStream, createUpstream } from '../app/parts.js';
+import { ownIdentity } from '../app/security.js';
 import { LogReader } from '../changes/log-reader.js';
 import { explainExactness, explainLogState } from '../changes/log-state.js';
 import type { LogState } from '../changes/log-state.js';
 import { ServerSurvey } from '../changes/server-survey.js';
 import { refuseOwnAddress } from '../config/addresses.js';
+import { ownUser } from '../config/kerberos-settings.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls } from '../config/tls-files.js';
-import { identityOf } from '../identity/identity.js';
 import { formatAddress } from '../runtime/address.js';
 import { systemClock } from '../runtime/clock.js';
 import { causeOf, quoted } from '../runtime/errors.js';
@@ -15,17 +18,20 @@ import { UpstreamError } from '../upstream/errors.js';
 import { callOver } from '../upstream/own-calls.js';
 import { ServerTraits, SHARING_MEANS } from '../upstream/server-traits.js';
 import type { Upstream } from '../upstream/upstream.js';
+import { checkLogins, checkOwnTicket, checkTokens } from './check-kerberos.js';
+import type { Finding } from './finding.js';
 import { settingsFrom } from './options.js';
 import type { SettingOptions } from './options.js';
 
-type Finding = readonly [level: 'ok' | 'warning' | 'failed', text: string];
-
 /** Prints a line for each finding. Returns whether nothing failed. */
-export async function check(options: SettingOptions): Promise<boolean> {
+export async function check(options: SettingOptions & { user?: string }): Promise<boolean> {
   const { settings, warnings } = settingsFrom(options);
   await refuseOwnAddress(settings);
   for (const port of ['thrift', 'admin'] as const) listenerTls(settings, port);
-  const upstream = createUpstream(settings, { clock: systemClock, log: pino({ level: 'silent' }) });
+  requireAuditFile(settings['audit.log']);
+  const kerberos = await loadKerberos(settings, systemClock);
+  const log = pino({ level: 'silent' });
+  const upstream = createUpstream(settings, { clock: systemClock, log, kerberos });
 
   let passed = true;
   const report = (...findings: Finding[]): void => {
@@ -33,7 +39,9 @@ export async function check(options: SettingOptions): Promise<boolean> {
     passed &&= findings.every(([level]) => level !== 'failed');
   };
   report(['ok', 'The settings are valid'], ...warnings.map((text): Finding => ['warning', text]));
+  if (kerberos) report(...checkTokens(settings), await checkOwnTicket(kerberos));
   await upstream.probeAll();
+  let canAsk = upstream.servers.anyUp && !kerberos;
   for (const server of upstream.servers.all) {
     const { failure } = server;
     report(
@@ -41,8 +49,12 @@ export async function check(options: SettingOptions): Promise<boolean> {
         ? ['failed', failure.message]
         : ['ok', `The metastore at ${formatAddress(server)} answers`],
     );
+    if (!kerberos || failure) continue;
+    const logins = await checkLogins(upstream, server, options.user);
+    report(...logins);
+    canAsk ||= logins[0][0] === 'ok';
   }
-  if (upstream.servers.anyUp) {
+  if (canAsk) {
     report(
       ...(await checkCatalog(upstream, settings)),
       ...(await checkEventLog(upstream, settings)),
@@ -57,7 +69,7 @@ export async function check(options: SettingOptions): Promise<boolean> {
 async function checkCatalog(upstream: Upstream, settings: Settings): Promise<Finding[]> {
   const own = settings['metastore.default-catalog'];
   const theirs = await callOver(
-    (call) => upstream.send(call, identityOf(settings['hive.metastore.username']), 'read'),
+    (call) => upstream.send(call, ownIdentity(settings), 'read'),
     (client) => client.get_config_value('metastore.catalog.default', own),
     // Hive 2 has no catalogs, and refuses the key.
   ).catch(() => own);
@@ -71,8 +83,7 @@ async function checkCatalog(upstream: Upstream, settings: Settings): Promise<Fin
 }
 
 async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Finding[]> {
-  const user = settings['hive.metastore.username'];
-  const reader = new LogReader(upstream, identityOf(user));
+  const reader = new LogReader(upstream, ownIdentity(settings));
   let state: LogState;
   try {
     const id = await reader.currentId();
@@ -82,7 +93,7 @@ async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Fi
   }
   reader.close();
 
-  const meaning = explainLogState(state, user);
+  const meaning = explainLogState(state, ownUser(settings));
   const freshness = settings['cache.freshness'];
   if (state === 'usable' || state === 'empty')
     return [['ok', meaning], ...(await checkExactness(upstream, settings))];
@@ -98,7 +109,7 @@ async function checkExactness(upstream: Upstream, settings: Settings): Promise<F
   if (freshness === 'ttl') return [];
   if (setting === 'true')
     return [['ok', 'The event log is taken to be exact, because events.exact is true']];
-  const survey = new ServerSurvey(upstream, identityOf(settings['hive.metastore.username']));
+  const survey = new ServerSurvey(upstream, ownIdentity(settings));
   if (setting === 'auto') await survey.update();
   const exactness = setting === 'auto' ? survey.exactness : 'setting';
   const meaning = explainExactness(exactness);
@@ -115,7 +126,7 @@ async function checkExactness(upstream: Upstream, settings: Settings): Promise<F
 async function checkSharing(upstream: Upstream, settings: Settings): Promise<Finding[]> {
   const setting = settings['cache.share-between-users'];
   if (setting === 'false') return [];
-  const identity = identityOf(settings['hive.metastore.username']);
+  const identity = ownIdentity(settings);
   const traits = new ServerTraits(upstream, identity, systemClock);
   await traits.update();
   traits.stop();

@@ -20,8 +20,9 @@ withSettingOptions(program.command('serve'), { all: true })
   .action(async (options: SettingOptions) => (await import('./serve.js')).serve(options));
 
 withSettingOptions(program.command('check'), { all: true })
-  .description('validate the settings, and try the metastore and its event log')
-  .action(async (options: SettingOptions) => {
+  .description('validate the settings, and try Kerberos, the metastore and its event log')
+  .option('--user <name>', 'with Kerberos, a user whom the proxy must be able to act as')
+  .action(async (options: SettingOptions & { user?: string }) => {
     if (!(await (await import('./check.js')).check(options))) process.exitCode = 1;
   });
 

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { closest, distance } from 'fastest-levenshtein';
 import { causeOf, quoted, UsageError } from '../runtime/errors.js';
 import { isTrinoKey, unsupportedBecause } from './trino-properties.js';
+import { kerberosSettings } from './kerberos-settings.js';
 import { parseProperties } from './properties-file.js';
 import type { Assignment } from './properties-file.js';
 import { SETTINGS, variableOf } from './settings.js';
@@ -42,6 +43,7 @@ export function loadSettings({ file, environment, flags }: SettingSources): Load
     return [key, setting.preset === undefined ? undefined : setting.type.parse(setting.preset)];
   });
   const settings = Object.fromEntries(entries) as Settings;
+  kerberosSettings(settings);
   return { settings, warnings: [...warnings, ...warningsAbout(settings)] };
 }
 
@@ -116,7 +118,12 @@ function valueOf(
 function warningsAbout(settings: Settings): string[] {
   const ttl = settings['hive.metastore-cache-ttl'];
   const refresh = settings['hive.metastore-refresh-interval'] ?? 0;
+  const hasKerberos = settings['hive.metastore.authentication.type'] === 'kerberos';
   const notes: [boolean, string][] = [
+    [
+      hasKerberos && !!settings['cluster.valkey-url'] && !settings['thrift.tokens.secret'],
+      'thrift.tokens.secret is not set, so a delegation token works only on the replica that issued it',
+    ],
     [ttl === 0, 'hive.metastore-cache-ttl is 0s, so nothing is cached'],
     [
       ttl > 0 && refresh >= ttl,

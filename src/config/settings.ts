@@ -3,6 +3,7 @@ import type { CacheName } from '../hive/rules.js';
 import {
   address,
   addresses,
+  addressRanges,
   anyText,
   count,
   duration,
@@ -12,6 +13,7 @@ import {
   namePatterns,
   oneOf,
   size,
+  someOf,
   valkeyUrl,
   word,
 } from './values.js';
@@ -70,7 +72,7 @@ const ttlByCache = Object.fromEntries(
 export const SETTING_GROUPS = {
   Metastore: {
     'hive.metastore.uri': preset(metastoreUris, 'thrift://localhost:9083', 'The metastore. Of several, the first one that is up takes the calls.'),
-    'hive.metastore.username': optional(word, 'none', "The user for the proxy's own calls to the event log. Clients' calls run as the client's user."),
+    'hive.metastore.username': optional(word, 'none', "The user for the proxy's own calls to the event log. Clients' calls run as the client's user. With Kerberos, the proxy's principal takes its place."),
     'hive.metastore.thrift.client.connect-timeout': preset(timeout, '5s', 'The wait for a connection. A server that is silent this long in a call is probed, and given up if the probe takes as long.'),
     'hive.metastore.thrift.client.read-timeout': preset(timeout, '2m', 'How long a live server may stay silent in a read. A write is awaited while its socket lives.'),
     'metastore.max-connections': preset(count, '100', 'The cap on pooled connections to each metastore, for all users together.'),
@@ -132,12 +134,23 @@ export const SETTING_GROUPS = {
   Administration: {
     'admin.listen': preset(address, '127.0.0.1:9085', 'Where the page, the metrics and the admin routes are served.'),
     'admin.token': optional(token, 'none', 'The bearer token for `/v1/` routes. Without one, they answer loopback callers only.', { live: true, secret: true }),
+    'audit.log': optional(anyText, 'none', 'Turns on the [audit log](operations.md#the-audit-log): a file to append to, or `stdout`.'),
     'advice.enabled': preset(flag, 'true', 'Whether reads are counted for the most-read tables and the workload report.'),
     'advice.window': preset(duration('1m'), '24h', 'The period that the most-read tables and the workload report cover.'),
     'log.level': preset(oneOf('debug', 'info', 'warn', 'error', 'silent'), 'info', '`debug` (which logs every call), `info`, `warn`, `error` or `silent`.', LIVE),
     'log.format': preset(oneOf('auto', 'json', 'text'), 'auto', '`json`, `text`, or `auto`: text on a terminal and JSON otherwise.'),
     'shutdown.delay': preset(duration(), '0s', 'After SIGTERM, how long to go on accepting while `/readyz` fails, for a load balancer to notice.'),
     'shutdown.timeout': preset(timeout, '20s', 'After the delay, how long calls in flight get to finish.'),
+  },
+  Kerberos: {
+    'hive.metastore.authentication.type': preset(oneOf('none', 'kerberos'), 'NONE', '`KERBEROS` turns on [Kerberos](kerberos.md) toward the metastore and toward clients, who must then authenticate.'),
+    'hive.metastore.service.principal': optional(word, 'none', "The metastore's principal. `_HOST` stands for the host in each URI."),
+    'hive.metastore.client.principal': optional(word, 'none', "The proxy's principal. `_HOST` stands for this host's full name."),
+    'hive.metastore.client.keytab': optional(anyText, 'none', "The keytab with that principal's key."),
+    'thrift.kerberos.keytab': optional(anyText, 'the client keytab', "The keys that clients' tickets are for. A ticket for any principal in it is accepted."),
+    'thrift.kerberos.protection': optional(someOf('authentication', 'integrity', 'privacy'), 'all three', 'What clients may choose from: `authentication`, `integrity`, `privacy`, or several. Toward the metastore, the strongest that it offers is used.'),
+    'thrift.tokens.secret': optional(matching(/^.{32,}$/, 'at least 32 random characters, as from openssl rand -hex 32'), 'tokens end with the process', "Seals clients' delegation tokens. It must be the same on every replica.", SECRET),
+    'thrift.tokens.proxy-user-hosts': optional(addressRanges, 'none', 'The addresses and ranges from which a client may ask for a token for someone else, as Trino does with impersonation.'),
   },
   TLS: {
     'thrift.tls.key': optional(anyText, 'none', 'Turns on TLS toward clients. A PEM file with the private key, or a PKCS #12 file.'),

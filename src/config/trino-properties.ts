@@ -1,26 +1,25 @@
 /* Keys that come along when lines are pasted from a Trino catalog file. */
 
-const SECURITY_KEY =
-  /^hive\.metastore\.(service\.principal|client\.(principal|keytab|credential-cache\.location)|kerberos\..*)$/;
-
 /**
  * Returns why a key asks for something unsupported, if it does. Ignoring such a key would start a
  * proxy that cannot do what the file asks for.
  */
 export function unsupportedBecause(key: string, value: string): string | undefined {
   const text = value.toLowerCase();
-  const wantsSasl =
-    SECURITY_KEY.test(key) ||
-    (key === 'hive.metastore.authentication.type' && text !== 'none') ||
-    (key === 'hive.metastore.sasl.enabled' && text !== 'false');
-  if (wantsSasl) return 'SASL and Kerberos are not supported';
+  if (
+    key.startsWith('hive.metastore.kerberos.') ||
+    (key === 'hive.metastore.sasl.enabled' && text !== 'false')
+  )
+    return "that is a metastore's setting: use hive.metastore.authentication.type=KERBEROS and Trino's other Kerberos keys";
+  if (key === 'hive.metastore.client.credential-cache.location')
+    return 'a credential cache is not supported: use hive.metastore.client.keytab';
   if (key === 'hive.metastore' && text !== 'thrift') return 'only a Thrift metastore is supported';
   if (key === 'hive.metastore.thrift.client.socks-proxy') return 'SOCKS is not supported';
   return undefined;
 }
 
 const TRINO_METASTORE_KEY = new RegExp(
-  '^hive\\.metastore(-timeout|-recording-.*|\\.(authentication\\.type|sasl\\.enabled|' +
+  '^hive\\.metastore(-timeout|-recording-.*|\\.(sasl\\.enabled|' +
     '(glue|http|catalog|partition-batch-size)\\..*|thrift\\.(' +
     'impersonation\\..*|delegation-token\\..*|delete-files-on-drop|catalog-name|txn-lock-max-wait|' +
     'use-spark-table-statistics-fallback|assume-canonical-partition-keys|write-statistics-threads|' +

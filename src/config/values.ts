@@ -121,3 +121,24 @@ export const valkeyUrl: ValueType<string> = {
   parse: (text) =>
     /^(valkey|redis)s?:\/\/[^\s/]\S*$/.test(text) && URL.canParse(text) ? text : undefined,
 };
+
+export function someOf<const Choice extends string>(...choices: Choice[]): ValueType<Choice[]> {
+  const one = oneOf(...choices);
+  return listOf(`${one.expected}, or several with commas between`, (text) => one.parse(text));
+}
+
+export interface AddressRange {
+  readonly network: string;
+  readonly prefix: number;
+  readonly family: 'ipv4' | 'ipv6';
+}
+
+export const addressRanges = listOf(
+  'IP addresses or ranges such as 10.1.0.0/16, with commas between',
+  (text): AddressRange | undefined => {
+    const [, network = '', digits] = /^([^/%]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
+    const [family, bits] = net.isIPv4(network) ? (['ipv4', 32] as const) : (['ipv6', 128] as const);
+    const prefix = within(Number(digits ?? bits), 0, bits);
+    return net.isIP(network) && prefix !== undefined ? { network, prefix, family } : undefined;
+  },
+);

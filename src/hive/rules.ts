@@ -103,10 +103,20 @@ export interface ReadRule {
   readonly naming?: 'pattern' | 'cutAtDot';
 }
 
+/** A call about a delegation token. */
+export interface TokenCall {
+  readonly action: 'issue' | 'renew' | 'cancel';
+  /** The argument that names the owner of a new token, or that holds the token. */
+  readonly argument: number;
+  /** The result field of MetaException. */
+  readonly refusal: number;
+}
+
 export interface PassRule {
   readonly kind: 'pass';
   /** It changes nothing, so it may be sent again. */
   readonly repeatable: boolean;
+  readonly token?: TokenCall;
 }
 
 export type Effect =

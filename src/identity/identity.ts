@@ -5,7 +5,10 @@ export type SessionSettings = ReadonlyMap<string, Call>;
 
 /** Who a call runs as, and with which session settings. */
 export interface Identity {
-  /** Undefined until the client calls `set_ugi`. The metastore runs such calls as its own user. */
+  /**
+   * With Kerberos, the client's principal or its token's owner. Without, it is undefined until the
+   * client calls `set_ugi`, and the metastore runs such calls as its own user.
+   */
   readonly user: string | undefined;
   readonly settings: SessionSettings;
   /** Calls with the same pool key may use the same metastore connection, one after another. */
@@ -19,6 +22,9 @@ export interface Identity {
 const NO_SETTINGS: SessionSettings = new Map();
 
 export const ANONYMOUS = identityOf(undefined);
+
+/** The proxy's Kerberos principal, for its own calls. No client's keys can equal these. */
+export const PROXY_PRINCIPAL: Identity = { ...ANONYMOUS, poolKey: '!', cacheKey: '!' };
 
 export function identityOf(user: string | undefined, settings = NO_SETTINGS): Identity {
   let prefix = '';

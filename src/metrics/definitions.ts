@@ -124,5 +124,6 @@ export const METRICS: readonly MetricDefinition[] = [
   single('cluster_missing_replicas', 'Replicas that have fallen silent. While there is one, no read is a hit. Absent without Valkey.', (view) => view.replicas && missingReplicas(view).length),
   single('cluster_unanswered_guards_total', 'Guarded writes that went ahead without the suspect copies of some replica.', ({ peers }) => peers?.unanswered ?? 0),
   single('dropped_log_lines_total', 'Log lines that standard output did not take.', ({ logOutput }) => logOutput?.dropped ?? 0),
+  single('dropped_audit_lines_total', 'Lines that the audit file did not take.', ({ audit }) => audit?.dropped ?? 0),
   labelled('build_info', 'version', 'Always 1.', () => [[VERSION, 1]]),
 ];

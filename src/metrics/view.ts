@@ -33,6 +33,7 @@ export interface MetricsView {
   readonly budget: Pick<Budget, 'used' | 'limit' | 'waiting'>;
   readonly restartWait: Pick<RestartWait, 'size'>;
   readonly logOutput: { readonly dropped: number } | undefined;
+  readonly audit: { readonly dropped: number } | undefined;
   readonly guard: Pick<Guard, 'carriedOver'>;
   readonly reads: Pick<ReadPath, 'bypasses'>;
   readonly writes: Pick<WritePath, 'unknownMethods'>;

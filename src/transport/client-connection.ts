@@ -7,9 +7,10 @@ import type { Received } from '../wire/message-reader.js';
 import { WireError } from '../wire/protocol.js';
 import type { Message } from '../wire/protocol.js';
 import { returnBuffer } from '../wire/spare-buffer.js';
-import { encodeText } from '../wire/splice.js';
 import { Channel } from './channel.js';
 import type { ChannelEvents } from './channel.js';
+import type { Authenticated } from './sasl/authenticator.js';
+import { handshakeMessage, Status } from './sasl/handshake.js';
 import type { CallHandler, ClientAddress, CloseReason, Response } from './response.js';
 
 export interface ClientLimits {
@@ -23,14 +24,14 @@ export interface ConnectionOwner {
   readonly clock: Clock;
   readonly limits: ClientLimits;
   readonly budget: Budget;
-  openHandler(client: ClientAddress): CallHandler;
+  /** `user` is given if the client has authenticated. */
+  openHandler(client: ClientAddress, user: string | undefined): CallHandler;
   /** The proxy is closing a connection. `fields` go to the log. */
   onRejected(reason: CloseReason, fields: object): void;
   /** The socket is closed, and its last call has ended. */
   onFinished(connection: ClientConnection): void;
 }
 
-const SASL_ERROR = Buffer.of(0x04);
 const MESSAGE_HEAD_BYTES = 12;
 /** What V8 spends on a call that waits, however short it is. */
 const BYTES_PER_CALL = 256;
@@ -67,11 +68,12 @@ export class ClientConnection implements ChannelEvents {
   #closed = false;
   #cancelStallTimer: Cancel | undefined;
 
-  constructor(socket: Socket, owner: ConnectionOwner) {
+  constructor(socket: Socket, owner: ConnectionOwner, authenticated?: Authenticated) {
     this.#owner = owner;
     this.#allotment = new Allotment(owner.budget);
-    this.channel = new Channel(socket, { maxMessageBytes: owner.limits.maxRequestBytes }, this);
-    this.#handler = owner.openHandler(this.channel);
+    const framing = { maxMessageBytes: owner.limits.maxRequestBytes, sasl: authenticated?.session };
+    this.channel = new Channel(socket, framing, this);
+    this.#handler = owner.openHandler(this.channel, authenticated?.user);
   }
 
   onBytes(count: number): boolean {
@@ -89,9 +91,8 @@ export class ClientConnection implements ChannelEvents {
   onFault(error: unknown): void {
     if (!(error instanceof WireError)) return this.#crash(error);
     this.#report(error.code, error.message);
-    if (error.code === 'sasl') {
-      this.#lastBytes = Buffer.concat([SASL_ERROR, encodeText(`hms-cache: ${error.message}`)]);
-    }
+    if (error.code === 'sasl')
+      this.#lastBytes = handshakeMessage(Status.ERROR, `hms-cache: ${error.message}`);
     this.#ending = true;
   }
 

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
+import { AuthenticationError } from '../identity/authentication-error.js';
 import type { Address } from '../runtime/address.js';
 import type { Budget } from '../runtime/budget.js';
 import { every } from '../runtime/clock.js';
@@ -10,8 +11,9 @@ import type { ThrottledLog } from '../runtime/throttled-log.js';
 import { ClientConnection } from './client-connection.js';
 import type { ClientLimits, ConnectionOwner } from './client-connection.js';
 import { CLOSE_REASONS } from './response.js';
-import type { CallHandler, ClientAddress, CloseReason } from './response.js';
+import type { CloseReason } from './response.js';
 import { Roster } from './roster.js';
+import type { Authenticated, Authenticator } from './sasl/authenticator.js';
 
 export interface ListenerOptions {
   readonly clock: Clock;
@@ -19,7 +21,9 @@ export interface ListenerOptions {
   readonly budget: Budget;
   readonly maxConnections: number;
   readonly tls: tls.TlsOptions | undefined;
-  readonly openHandler: (client: ClientAddress) => CallHandler;
+  /** If there is one, every client must get past it. */
+  readonly authenticator: Authenticator | undefined;
+  readonly openHandler: ConnectionOwner['openHandler'];
   readonly warnings: ThrottledLog;
 }
 
@@ -30,7 +34,7 @@ const KEEP_ALIVE_MS = 60_000;
 export class Listener implements ConnectionOwner {
   readonly clock: Clock;
   readonly limits: ClientLimits;
-  readonly openHandler: (client: ClientAddress) => CallHandler;
+  readonly openHandler: ConnectionOwner['openHandler'];
   readonly budget: Budget;
   readonly rejections = new Map<CloseReason, number>(CLOSE_REASONS.map((reason) => [reason, 0]));
   readonly #options: ListenerOptions;
@@ -47,11 +51,9 @@ export class Listener implements ConnectionOwner {
     this.#options = options;
     // Half open, because the metastore answers a call whose sender has closed its side.
     const socketOptions = { allowHalfOpen: true, noDelay: true };
-    const accept = (socket: net.Socket): void => {
-      const connection = new ClientConnection(socket, this);
-      this.#connections.add(connection);
-      if (!this.accepting) connection.endWhenIdle();
-    };
+    const { authenticator } = options;
+    const accept = (socket: net.Socket): void =>
+      authenticator ? void this.#authenticate(socket, authenticator) : this.#serve(socket);
     const handshakeTimeout = options.limits.stallTimeout;
     this.#server = options.tls
       ? tls.createServer({ ...options.tls, ...socketOptions, handshakeTimeout }, accept)
@@ -101,6 +103,7 @@ export class Listener implements ConnectionOwner {
 
   destroy(): void {
     this.#stopKeepingAlive();
+    this.#options.authenticator?.close();
     this.#server.close();
     for (const connection of this.#connections.all()) connection.channel.destroy();
   }
@@ -113,5 +116,23 @@ export class Listener implements ConnectionOwner {
   onRejected(reason: CloseReason, fields: object): void {
     this.rejections.set(reason, (this.rejections.get(reason) ?? 0) + 1);
     this.#options.warnings.warn(reason, { reason, ...fields }, "Closed a client's connection");
+  }
+
+  #serve(socket: net.Socket, authenticated?: Authenticated): void {
+    const connection = new ClientConnection(socket, this, authenticated);
+    this.#connections.add(connection);
+    if (!this.accepting) connection.endWhenIdle();
+  }
+
+  async #authenticate(socket: net.Socket, authenticator: Authenticator): Promise<void> {
+    const client = socket.remoteAddress;
+    try {
+      const authenticated = await authenticator.authenticate(socket);
+      if (authenticated) this.#serve(socket, authenticated);
+    } catch (error) {
+      const fields = { cause: causeOf(error), client };
+      if (error instanceof AuthenticationError) this.onRejected('unauthenticated', fields);
+      else this.onRejected('internal', { ...fields, err: error });
+    }
   }
 }

@@ -29,6 +29,7 @@ export type Answer = Response | Promise<Response>;
 
 export interface ClientAddress {
   readonly peer: string;
+  readonly host: string | undefined;
   readonly framed: boolean;
 }
 
@@ -50,6 +51,8 @@ export const CLOSE_REASONS = [
   'compact',
   'sasl',
   'handshake',
+  'unauthenticated',
+  'altered',
   'too_many_connections',
   'too_much_buffered',
   'half_sent',

@@ -7,6 +7,7 @@ import { causeOf } from '../runtime/errors.js';
 import { Channel } from '../transport/channel.js';
 import { ConnectTimeout } from '../transport/connector.js';
 import type { Connector } from '../transport/connector.js';
+import type { SaslSession } from '../transport/sasl/security-layer.js';
 import type { Received } from '../wire/message-reader.js';
 import { MessageType } from '../wire/protocol.js';
 import type { Call, Message, Reply } from '../wire/protocol.js';
@@ -60,10 +61,10 @@ export class Connection {
   #heardAt = 0;
   #closed = false;
 
-  private constructor(address: Address, socket: Socket, options: ConnectionOptions) {
+  constructor(address: Address, socket: Socket, options: ConnectionOptions, sasl?: SaslSession) {
     this.address = address;
     this.#options = options;
-    const framing = { maxMessageBytes: options.maxReplyBytes, framed: options.framed };
+    const framing = { maxMessageBytes: options.maxReplyBytes, framed: options.framed, sasl };
     this.#channel = new Channel(socket, framing, {
       onBytes: (count) => {
         this.#noteActivity();
@@ -83,12 +84,7 @@ export class Connection {
   }
 
   static async open(address: Address, options: ConnectionOptions): Promise<Connection> {
-    try {
-      return new Connection(address, await options.connector(address), options);
-    } catch (error) {
-      const code = error instanceof ConnectTimeout ? 'timeout' : 'unreachable';
-      throw new UpstreamError(code, describe(address, causeOf(error)));
-    }
+    return new Connection(address, await openSocket(address, options), options);
   }
 
   get closed(): boolean {
@@ -105,7 +101,7 @@ export class Connection {
         name,
         resolve,
         reject,
-        options,
+        options: this.#channel.wrapped ? withoutStreaming(options) : options,
         arriving,
         cancelTimer: undefined,
       };
@@ -211,6 +207,29 @@ export class Connection {
   }
 }
 
-function describe(address: Address, cause: string): string {
+export async function openSocket(
+  address: Address,
+  { connector }: ConnectionOptions,
+): Promise<Socket> {
+  try {
+    return await connector(address);
+  } catch (error) {
+    const code = error instanceof ConnectTimeout ? 'timeout' : 'unreachable';
+    throw new UpstreamError(code, describe(address, causeOf(error)));
+  }
+}
+
+/**
+ * Java wraps a whole reply in one frame, so none of it can be passed on before all has arrived. It
+ * waits for room like any whole reply, unless its call has no timeout to end that wait.
+ */
+function withoutStreaming(options: ExchangeOptions): ExchangeOptions {
+  const { largeReply, timeout } = options;
+  if (largeReply?.otherwise !== 'stream') return options;
+  const whole = timeout < Infinity ? ({ ...largeReply, otherwise: 'wait' } as const) : undefined;
+  return { ...options, largeReply: whole };
+}
+
+export function describe(address: Address, cause: string): string {
   return `the metastore at ${formatAddress(address)} did not answer: ${cause}`;
 }

@@ -35,3 +35,10 @@ export class SettingRefused extends UpstreamError {
     this.reply = reply;
   }
 }
+
+/** The metastore has refused a ticket or a token, or would not issue a token. */
+export class LoginRefused extends UpstreamError {
+  constructor(message: string) {
+    super('handshake', message);
+  }
+}

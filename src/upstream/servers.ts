@@ -8,7 +8,8 @@ import type { Call } from '../wire/protocol.js';
 import { isSuccess } from '../wire/result.js';
 import { Connection } from './connection.js';
 import type { ConnectionOptions } from './connection.js';
-import { SettingRefused, UpstreamError } from './errors.js';
+import { LoginRefused, SettingRefused, UpstreamError } from './errors.js';
+import type { Logins } from './kerberos/logins.js';
 import { encodeCall, exceptionText } from './own-calls.js';
 
 const FIRST_BACKOFF_MS = 100;
@@ -57,13 +58,20 @@ export class Servers {
   lostAt: number | undefined;
   readonly #options: ConnectionOptions;
   readonly #log: Logger;
+  readonly #logins: Logins | undefined;
   readonly #probes = new Set<Connection>();
   #closed = false;
 
-  constructor(addresses: readonly Address[], options: ConnectionOptions, log: Logger) {
+  constructor(
+    addresses: readonly Address[],
+    options: ConnectionOptions,
+    log: Logger,
+    logins?: Logins,
+  ) {
     this.all = addresses.map((address) => new Server(address));
     this.#options = options;
     this.#log = log;
+    this.#logins = logins;
   }
 
   get anyUp(): boolean {
@@ -74,43 +82,46 @@ export class Servers {
     return connection.address as Server;
   }
 
+  connect(identity: Identity): Promise<Connection> {
+    return this.onAny((server) => this.open(server, identity));
+  }
+
+  connectTo(server: Server, identity: Identity): Promise<Connection> {
+    return this.#watch(server, this.open(server, identity));
+  }
+
   /**
-   * Servers that are up come first, in the listed order. One that refuses connections is still
-   * tried, which costs nothing. One that timed out is left to the probes, so that calls fail fast.
+   * Makes the attempt on each server until one succeeds. Servers that are up come first, in the listed
+   * order. One that refuses connections is still tried, which costs nothing. One that timed out is
+   * left to the probes, so that calls fail fast.
    */
-  async connect(identity: Identity): Promise<Connection> {
+  async onAny<Value>(attempt: (server: Server) => Promise<Value>): Promise<Value> {
     const up = this.all.filter(({ failure }) => !failure);
     const refusing = this.all.filter(({ failure }) => failure && failure.code !== 'timeout');
-    const refusals: string[] = [];
+    const refusals: UpstreamError[] = [];
     for (const server of [...up, ...refusing]) {
       if (this.#closed) break;
       try {
-        return await this.connectTo(server, identity);
+        return await this.#watch(server, attempt(server));
       } catch (error) {
         if (error instanceof SettingRefused) throw error;
-        if (error instanceof UpstreamError && error.code === 'handshake')
-          refusals.push(error.message);
+        if (error instanceof UpstreamError && error.code === 'handshake') refusals.push(error);
       }
     }
-    if (refusals.length > 0) throw new UpstreamError('handshake', refusals.join('; '));
+    if (refusals.length > 0) {
+      const text = refusals.map(({ message }) => message).join('; ');
+      const isFinal = refusals.every((each) => each instanceof LoginRefused);
+      throw isFinal ? new LoginRefused(text) : new UpstreamError('handshake', text);
+    }
     const causes = this.all.map(({ failure }) => failure?.message ?? 'the proxy is stopping');
     throw new UpstreamError('unreachable', causes.join('; '));
   }
 
-  async connectTo(server: Server, identity: Identity): Promise<Connection> {
-    try {
-      return await this.open(server, identity);
-    } catch (error) {
-      // A server that turns one user away may well serve the others.
-      if (!(error instanceof UpstreamError && error.code === 'handshake'))
-        this.markDown(server, error);
-      throw error;
-    }
-  }
-
   /** As `connectTo`, but a failure does not count against the server. */
   async open(server: Server, identity: Identity): Promise<Connection> {
-    const connection = await Connection.open(server, this.#options);
+    const connection = await (this.#logins?.open(server, identity) ??
+      Connection.open(server, this.#options));
+    if (this.#logins) this.markUp(server);
     await this.#identify(connection, identity);
     return connection;
   }
@@ -156,10 +167,22 @@ export class Servers {
     for (const connection of this.#probes) connection.close();
   }
 
+  async #watch<Value>(server: Server, attempt: Promise<Value>): Promise<Value> {
+    try {
+      return await attempt;
+    } catch (error) {
+      // A server that turns one user away may well serve the others.
+      if (!(error instanceof UpstreamError && error.code === 'handshake'))
+        this.markDown(server, error);
+      throw error;
+    }
+  }
+
   /** Makes the calls that the identity's clients made when they connected. */
   async #identify(connection: Connection, { user, settings }: Identity): Promise<void> {
     // The server ignores groups.
-    const naming = user === undefined ? [] : [encodeCall((client) => client.set_ugi(user, []))];
+    const naming =
+      user === undefined || this.#logins ? [] : [encodeCall((client) => client.set_ugi(user, []))];
     for (const call of [...naming, ...settings.values()]) await this.#introduce(connection, call);
   }
 
@@ -217,6 +240,7 @@ export class Servers {
   }
 
   async #askOnNewConnection(server: Server): Promise<void> {
+    if (this.#logins) return this.#logins.probe(server);
     const connection = await Connection.open(server, this.#options);
     this.#probes.add(connection);
     try {

@@ -7,6 +7,8 @@ import type { Priority } from './call-queue.js';
 import type { Connection, ConnectionOptions } from './connection.js';
 import { UPSTREAM_FAULTS, UpstreamError } from './errors.js';
 import type { UpstreamFault } from './errors.js';
+import { Logins } from './kerberos/logins.js';
+import type { KerberosLogin } from './kerberos/logins.js';
 import type { LargeReplyRule } from './large-reply.js';
 import { isUnknownMethod } from './own-calls.js';
 import { Pool } from './pool.js';
@@ -19,6 +21,7 @@ export interface UpstreamOptions extends ConnectionOptions, PoolOptions {
   readonly addresses: readonly Address[];
   readonly readTimeout: number;
   readonly translateRemovedMethods: boolean;
+  readonly login: KerberosLogin | undefined;
 }
 
 /**
@@ -63,6 +66,8 @@ export function isRepeatable(kind: CallKind): boolean {
 
 /** Sends calls to the metastores: takes a connection, and tries again where that is safe. */
 export class Upstream {
+  /** With Kerberos only. */
+  readonly logins: Logins | undefined;
   readonly servers: Servers;
   readonly pool: Pool;
   readonly calls = counters(CALL_KINDS);
@@ -71,7 +76,8 @@ export class Upstream {
 
   constructor(options: UpstreamOptions, log: Logger) {
     this.#options = options;
-    this.servers = new Servers(options.addresses, options, log);
+    this.logins = options.login && new Logins(options.login, options);
+    this.servers = new Servers(options.addresses, options, log, this.logins);
     this.pool = new Pool(this.servers, options);
   }
 

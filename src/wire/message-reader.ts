@@ -1,4 +1,4 @@
-import { Pacer } from '../runtime/pacer.js';
+import { addPart, joinInTurns } from './parts.js';
 import { int32At, MessageType, STRICT_VERSION, WireError } from './protocol.js';
 import type { Message } from './protocol.js';
 import { StructScanner } from './scanner.js';
@@ -6,12 +6,6 @@ import { StructScanner } from './scanner.js';
 const MAX_NAME_BYTES = 256;
 /** Handling more than this in one go would hold up other connections. */
 const LARGE_BYTES = 4 << 20;
-/**
- * The bytes joined between yields. It is small, because each fresh page of memory costs a page fault.
- */
-const JOIN_STRIDE_BYTES = 512 << 10;
-/** A sender that drips bytes must not cost an object for each one. */
-const SMALL_PART_BYTES = 512;
 
 /** A very large message is a promise: its parts are still being joined. */
 export type Received = Message | Promise<Message>;
@@ -118,14 +112,8 @@ export class MessageReader {
 
   #keep(part: Buffer): void {
     if (part.length === 0) return;
-    const last = this.#parts.length - 1;
-    if (this.#sink) {
-      this.#sink(part, false);
-    } else if (last >= 0 && this.#parts[last].length + part.length < SMALL_PART_BYTES) {
-      this.#parts[last] = Buffer.concat([this.#parts[last], part]);
-    } else {
-      this.#parts.push(part);
-    }
+    if (this.#sink) this.#sink(part, false);
+    else addPart(this.#parts, part);
     this.#size += part.length;
   }
 
@@ -146,25 +134,13 @@ export class MessageReader {
     const received =
       size <= LARGE_BYTES
         ? messageOf(head, Buffer.concat(parts, size))
-        : joinInTurns(head, parts, size);
+        : joinInTurns(parts, size).then((body) => messageOf(head, body));
     this.#deliver(received, size);
   }
 }
 
 function messageOf({ name, type, seqId }: Head, body: Buffer): Message {
   return { name, type, seqId, body };
-}
-
-async function joinInTurns(head: Head, parts: Buffer[], size: number): Promise<Message> {
-  const whole = Buffer.allocUnsafeSlow(size);
-  const pacer = new Pacer(JOIN_STRIDE_BYTES);
-  let end = size;
-  for (let part = parts.pop(); part; part = parts.pop()) {
-    end -= part.length;
-    whole.set(part, end);
-    if (pacer.due(part.length)) await pacer.pause();
-  }
-  return messageOf(head, whole);
 }
 
 /**
@@ -180,7 +156,11 @@ function detectFraming(opening: Buffer): boolean | undefined {
   if (first === 0x16 && opening[1] === 0x03) {
     throw new WireError('tls', 'the peer speaks TLS on a plain connection');
   }
-  if (first === 0x01) throw new WireError('sasl', 'SASL and Kerberos are not supported');
+  // A SASL client begins with 1, and a SASL server refuses anything else with 3 or 4.
+  if (first === 0x01 || first === 0x03 || first === 0x04) {
+    const cause = 'the peer speaks SASL, but hive.metastore.authentication.type is not KERBEROS';
+    throw new WireError('sasl', cause);
+  }
   if (/^[A-Z]{3,}[ /A-Z]/.test(opening.toString('latin1', 0, 6))) {
     throw new WireError('http', 'the peer speaks HTTP, not Thrift');
   }

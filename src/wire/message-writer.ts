@@ -1,5 +1,5 @@
 import { Buffer } from 'node:buffer';
-import type { Readable, Writable } from 'node:stream';
+import type { Readable } from 'node:stream';
 import { Pacer } from '../runtime/pacer.js';
 import { putInt32, STRICT_VERSION } from './protocol.js';
 import type { Message } from './protocol.js';
@@ -8,6 +8,16 @@ import type { Message } from './protocol.js';
 const COPY_UP_TO_BYTES = 16 << 10;
 /** TLS encrypts a whole write at once, so a very large body goes out in slices. */
 const SLICE_BYTES = 2 << 20;
+
+/** Where messages are written: a socket, or what wraps their bytes on the way to one. */
+export interface Outlet {
+  readonly writable: boolean;
+  /** The most that it can take at once without holding up others, if that is less than for a socket. */
+  readonly sliceBytes?: number;
+  write(bytes: Buffer, onWritten?: () => void): unknown;
+  cork(): void;
+  uncork(): void;
+}
 
 /** The head of a message, followed by `spare` unwritten bytes. */
 function encodeHead(message: Message, framed: boolean, spare: number): Buffer {
@@ -34,7 +44,7 @@ export function encodeMessage(message: Message, framed = false): Buffer {
  * `onProgress` is called after each slice.
  */
 export function writeMessage(
-  stream: Writable,
+  stream: Outlet,
   message: Message,
   framed: boolean,
   onProgress?: () => void,
@@ -44,31 +54,38 @@ export function writeMessage(
     stream.write(encodeMessage(message, framed));
     return undefined;
   }
-  const sliced = body.length > SLICE_BYTES || rest !== undefined;
+  const { sliceBytes = SLICE_BYTES } = stream;
+  const sliced = body.length > sliceBytes || rest !== undefined;
   stream.cork();
   stream.write(encodeHead(message, framed, 0));
   if (!sliced) stream.write(body);
   stream.uncork();
-  return sliced ? writeSlices(stream, slicesOf(body, rest), rest, onProgress) : undefined;
+  return sliced
+    ? writeSlices(stream, slicesOf(body, rest, sliceBytes), rest, onProgress)
+    : undefined;
 }
 
-async function* slicesOf(body: Buffer, rest: Readable | undefined): AsyncGenerator<Buffer> {
-  for (let at = 0; at < body.length; at += SLICE_BYTES) yield body.subarray(at, at + SLICE_BYTES);
+async function* slicesOf(
+  body: Buffer,
+  rest: Readable | undefined,
+  size: number,
+): AsyncGenerator<Buffer> {
+  for (let at = 0; at < body.length; at += size) yield body.subarray(at, at + size);
   if (rest) yield* rest as AsyncIterable<Buffer>;
 }
 
 /** Rejects if `rest` breaks off. The message is then half written, so the stream is of no more use. */
 async function writeSlices(
-  stream: Writable,
+  stream: Outlet,
   slices: AsyncIterable<Buffer>,
   rest: Readable | undefined,
   onProgress?: () => void,
 ): Promise<void> {
-  const pacer = new Pacer(SLICE_BYTES);
+  const pacer = new Pacer(stream.sliceBytes ?? SLICE_BYTES);
   try {
     for await (const slice of slices) {
       if (!stream.writable) return;
-      await new Promise((written) => stream.write(slice, written));
+      await new Promise<void>((written) => stream.write(slice, written));
       onProgress?.();
       if (pacer.due(slice.length)) await pacer.pause();
     }

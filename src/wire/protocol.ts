@@ -55,7 +55,7 @@ export type Reply = Pick<Message, 'type' | 'body' | 'rest' | 'restBytes'>;
 export type Call = Pick<Message, 'name' | 'body'>;
 
 export type WireFault =
-  'malformed' | 'too_large' | 'too_deep' | 'http' | 'tls' | 'compact' | 'sasl';
+  'malformed' | 'too_large' | 'too_deep' | 'http' | 'tls' | 'compact' | 'sasl' | 'altered';
 
 export class WireError extends Error {
   readonly code: WireFault;

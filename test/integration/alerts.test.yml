@@ -151,6 +151,33 @@ tests:
             exp_annotations:
               summary: Clients were closed for lack of memory. The log names them; see thrift.max-buffered-size.
 
+  - name: HmsCacheAuditLinesDropped
+    interval: 1m
+    input_series:
+      - { series: 'hms_cache_dropped_audit_lines_total', values: '0x5 9x5' }
+    alert_rule_test:
+      - { alertname: HmsCacheAuditLinesDropped, eval_time: 5m, exp_alerts: [] }
+      - alertname: HmsCacheAuditLinesDropped
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: The audit log cannot be written, and calls go on without it.
+
+  - name: HmsCacheLoginsFail
+    interval: 1m
+    input_series:
+      - { series: 'hms_cache_upstream_errors_total{cause="handshake"}', values: '0+1x30' }
+      - { series: 'hms_cache_client_rejections_total{reason="unauthenticated"}', values: '0 1x30' }
+    alert_rule_test:
+      - { alertname: HmsCacheLoginsFail, eval_time: 10m, exp_alerts: [] }
+      - alertname: HmsCacheLoginsFail
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, cause: handshake }
+            exp_annotations:
+              summary: Clients or the proxy keep being refused. The log says why; run hms-cache check.
+
   - name: HmsCacheLogLinesDropped
     interval: 1m
     input_series:

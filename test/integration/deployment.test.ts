@@ -62,6 +62,33 @@ test('the chart wants a metastore, a token, and Valkey for more than one replica
   );
 });
 
+test('the chart takes a keytab secret and a krb5.conf, and refuses half of them', async () => {
+  const principals = `${REQUIRED},kerberos.servicePrincipal=hive/_HOST@R,kerberos.clientPrincipal=c/h@R`;
+  const values = `${principals},kerberos.keytab.secretName=keys,kerberos.krb5Conf=[realms]\n R = x`;
+  const replicas = 'replicas=2,valkeyUrl.secretName=valkey';
+  await expect(render(principals)).rejects.toThrow('Set kerberos.keytab.secretName');
+  await expect(render(`${principals},kerberos.keytab.secretName=keys`)).rejects.toThrow('krb5Conf');
+  await expect(render(`${values},${replicas}`)).rejects.toThrow('needs kerberos.tokenSecret');
+
+  const { ConfigMap, Deployment } = await render(
+    `${values},${replicas},kerberos.tokenSecret.secretName=seal`,
+  );
+  const flags = parseProperties(Buffer.from(ConfigMap.data['hms-cache.properties']), 'chart');
+  expect(loadSettings({ environment: {}, flags }).settings).toMatchObject({
+    'hive.metastore.authentication.type': 'kerberos',
+    'hive.metastore.client.principal': 'c/h@R',
+    'hive.metastore.client.keytab': '/etc/hms-cache-keytab/keytab',
+  });
+  expect(ConfigMap.data['krb5.conf']).toBe('[realms]\n R = x');
+  const { containers, volumes } = Deployment.spec.template.spec;
+  expect(containers[0].env.slice(-3)).toMatchObject([
+    { name: 'KRB5_CONFIG', value: '/etc/hms-cache/krb5.conf' },
+    { name: 'KRB5RCACHEDIR', value: containers[0].volumeMounts[2].mountPath },
+    { name: 'HMS_CACHE_THRIFT_TOKENS_SECRET', valueFrom: { secretKeyRef: { name: 'seal' } } },
+  ]);
+  expect(volumes.slice(1)).toMatchObject([{ secret: { secretName: 'keys' } }, { emptyDir: {} }]);
+});
+
 test('Compose accepts its file, and the proxy its variables', async () => {
   const { services } = JSON.parse(
     await tool(

@@ -5,7 +5,7 @@ import { Client } from '../support/client.js';
 import type { Request } from '../support/client.js';
 import { History } from '../support/history.js';
 import * as hive from '../support/hive.js';
-import { matrix } from '../systems/install.js';
+import { IS_FULL_MATRIX, matrix } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { Metastore } from '../systems/metastore.js';
 import { eventually, run } from '../systems/process.js';
@@ -19,6 +19,8 @@ async function proxyFor(hms: Metastore, settings = {}) {
 
 const check = (hms: Metastore, ...more: string[]) =>
   run(process.execPath, [COMMAND, 'check', '--metastore', hms.uri, ...more]);
+
+const RACING_READS = IS_FULL_MATRIX ? 10_000 : 2000;
 
 describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (version) => {
   let hms: Metastore, server: Client;
@@ -124,7 +126,7 @@ describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (vers
   });
 
   test.each(['strict', 'ttl'])(
-    'in %s mode, 10,000 reads race a direct writer',
+    `in %s mode, ${RACING_READS} reads race a direct writer`,
     async (freshness) => {
       const name = `db.raced_${freshness}`;
       await server.ok(hive.createTable(name, { parameters: { version: '0' } }));
@@ -132,7 +134,7 @@ describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (vers
       const { port, admin } = await proxyFor(hms, { 'cache.freshness': freshness });
       const history = new History();
       const write = async () => {
-        for (let next = 1; history.reads < 10_000; next++) {
+        for (let next = 1; history.reads < RACING_READS; next++) {
           await history.write(next, () =>
             server.ok(hive.alterTable(name, hive.withParameter(table, 'version', String(next)))),
           );
@@ -140,7 +142,7 @@ describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (vers
       };
       const read = async () => {
         const client = await Client.connect(port);
-        while (history.reads < 10_000)
+        while (history.reads < RACING_READS)
           await history.read(async () =>
             Number((await client.ok(hive.getTable(name)))[1][9].get('version')),
           );

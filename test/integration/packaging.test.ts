@@ -5,6 +5,7 @@ import { Client } from '../support/client.js';
 import { ROOT, temporaryFolder } from '../support/files.js';
 import * as hive from '../support/hive.js';
 import { scriptedMetastore } from '../support/scenario.js';
+import { IS_FULL_MATRIX } from '../systems/install.js';
 import { Daemon, freePort, run } from '../systems/process.js';
 
 /** Without what `npm run` adds, which would lead back into this checkout. */
@@ -37,7 +38,7 @@ async function expectToServe(command: string, args: string[], cwd: string, more 
   return { daemon, env: own };
 }
 
-test.each(['a tarball', 'a git URL'])(
+test.each(IS_FULL_MATRIX ? ['a tarball', 'a git URL'] : ['a tarball'])(
   'installed from %s, hms-cache serve works',
   async (source) => {
     const folder = temporaryFolder();
@@ -67,6 +68,8 @@ test("the Dockerfile's steps, replayed in a folder for each stage, give a proxy 
     /^([A-Z]+) (.*)$/gm,
   )) {
     if (instruction === 'FROM') stages.unshift(temporaryFolder());
+    // `.ci/run` has installed the same system packages.
+    else if (rest.startsWith('apt-get')) expect(rest).toContain('libgssapi-krb5-2');
     else if (instruction === 'RUN') await run('sh', ['-c', rest], { cwd: stages[0], env });
     else if (instruction !== 'COPY') image[instruction] = rest;
     else {
@@ -88,6 +91,8 @@ test("the Dockerfile's steps, replayed in a folder for each stage, give a proxy 
     image.USER,
     existsSync(join(stages[0], 'node_modules/typescript')),
   ]).toEqual([2, '1000:1000', false]);
+
+  await run('node', ['-e', "require('koffi').load('libgssapi_krb5.so.2')"], { cwd: stages[0] });
 
   const [command, ...args] = [...JSON.parse(image.ENTRYPOINT), ...JSON.parse(image.CMD)];
   const variables = Object.fromEntries(image.ENV.split(' ').map((pair) => pair.split('=')));

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../support/client.js';
 import { startDelayingRelay } from '../support/delaying-relay.js';
 import * as hive from '../support/hive.js';
+import { IS_FULL_MATRIX } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { Metastore } from '../systems/metastore.js';
 import { eventually } from '../systems/process.js';
@@ -61,7 +62,9 @@ const allJoined = (state: number) =>
     ),
   );
 
-test('no replica gives a stale read after an acknowledged write or flush, in 10,000 tries', async () => {
+const TRIES = IS_FULL_MATRIX ? 10_000 : 1000;
+
+test(`no replica gives a stale read after an acknowledged write or flush, in ${TRIES} tries`, async () => {
   const stale = await Promise.all(
     [0, 1, 2, 3].map(async (lane) => {
       const { set, get } = await counter(`lane${lane}`);
@@ -70,7 +73,7 @@ test('no replica gives a stale read after an acknowledged write or flush, in 10,
       );
       const direct = await Client.connect(hms.port);
       let count = 0;
-      for (let value = 1; value <= 2500; value++) {
+      for (let value = 1; value <= TRIES / 4; value++) {
         const [writer, reader] = [own[value % 3], own[(value + 1 + (value % 2)) % 3]];
         await get(reader);
         await set(value % 4 === 0 ? direct : writer.client, value);
@@ -88,26 +91,29 @@ test('no replica gives a stale read after an acknowledged write or flush, in 10,
   expect(await hits(replicas[0])).toBe(before + 2);
 });
 
-test('Trino, given all three URIs, moves between them and reads its writes', async () => {
-  const trino = await startTrino({ hive: hiveCatalog(replicas.map(({ uri }) => uri).join(',')) });
-  onTestFinished(() => trino.stop());
-  await trino.sql('CREATE SCHEMA hive.moved');
-  for (let round = 1; round <= 6; round++) {
-    // "Not found" makes Trino move on to another URI.
-    await expect(trino.sql('SELECT * FROM hive.moved.t')).rejects.toThrow('does not exist');
-    await trino.sql(
-      "CREATE TABLE hive.moved.t WITH (partitioned_by = ARRAY['k']) AS SELECT 0 AS id, 'a' AS k",
+test.runIf(IS_FULL_MATRIX)(
+  'Trino, given all three URIs, moves between them and reads its writes',
+  async () => {
+    const trino = await startTrino({ hive: hiveCatalog(replicas.map(({ uri }) => uri).join(',')) });
+    onTestFinished(() => trino.stop());
+    await trino.sql('CREATE SCHEMA hive.moved');
+    for (let round = 1; round <= 6; round++) {
+      // "Not found" makes Trino move on to another URI.
+      await expect(trino.sql('SELECT * FROM hive.moved.t')).rejects.toThrow('does not exist');
+      await trino.sql(
+        "CREATE TABLE hive.moved.t WITH (partitioned_by = ARRAY['k']) AS SELECT 0 AS id, 'a' AS k",
+      );
+      expect(await trino.sql('SELECT count(*) FROM hive.moved.t')).toEqual([[1]]);
+      await trino.sql(`INSERT INTO hive.moved.t VALUES (${round}, 'b')`);
+      expect(await trino.sql('SELECT sum(id) FROM hive.moved.t')).toEqual([[round]]);
+      await trino.sql('DROP TABLE hive.moved.t');
+    }
+    const tableReads = await Promise.all(
+      replicas.map(({ admin }) => admin.metric('requests_total{cache="table"}')),
     );
-    expect(await trino.sql('SELECT count(*) FROM hive.moved.t')).toEqual([[1]]);
-    await trino.sql(`INSERT INTO hive.moved.t VALUES (${round}, 'b')`);
-    expect(await trino.sql('SELECT sum(id) FROM hive.moved.t')).toEqual([[round]]);
-    await trino.sql('DROP TABLE hive.moved.t');
-  }
-  const tableReads = await Promise.all(
-    replicas.map(({ admin }) => admin.metric('requests_total{cache="table"}')),
-  );
-  expect(tableReads).not.toContain(0);
-});
+    expect(tableReads).not.toContain(0);
+  },
+);
 
 test.each([
   ['stopped', () => valkey.kill(), () => valkey.restart()],

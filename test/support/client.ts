@@ -1,12 +1,14 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
+import type { SaslSession } from '../../src/transport/sasl/security-layer.js';
 import { MessageReader } from '../../src/wire/message-reader.js';
 import { encodeMessage } from '../../src/wire/message-writer.js';
 import { MessageType } from '../../src/wire/protocol.js';
 import type { Message } from '../../src/wire/protocol.js';
 import { decode, encode } from './codec.js';
 import type { Fields } from './codec.js';
+import { frameOf, readFrom } from './framing.js';
 
 export type Request = readonly [method: string, args: Fields];
 
@@ -29,10 +31,11 @@ export class Client {
   constructor(
     readonly socket: net.Socket,
     readonly framed = false,
+    readonly sasl?: SaslSession,
   ) {
     const reader = new MessageReader(2 ** 31, (reply) => this.#waiting.shift()?.resolve(reply));
     socket.setNoDelay(true).on('error', () => {});
-    socket.on('data', (chunk: Buffer) => reader.push(chunk));
+    readFrom(socket, sasl, (chunk) => reader.push(chunk));
     this.closed = new Promise((resolve) => socket.on('close', resolve)).then(() => {
       for (const { reject } of this.#waiting.splice(0)) reject(new Error('connection closed'));
     });
@@ -55,7 +58,8 @@ export class Client {
   async send(name: string, body: Buffer) {
     const seqId = ++this.#seqId;
     const arriving = this.nextReply();
-    this.socket.write(encodeMessage({ name, type: MessageType.CALL, seqId, body }, this.framed));
+    const bytes = encodeMessage({ name, type: MessageType.CALL, seqId, body }, this.framed);
+    this.socket.write(frameOf(bytes, this.sasl));
     const reply = await arriving;
     if (reply.seqId !== seqId || reply.name !== name)
       throw new Error(`${name} got another's reply`);

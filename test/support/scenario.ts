@@ -5,6 +5,7 @@ import { startApp } from '../../src/app/app.js';
 import type { SharedStream } from '../../src/changes/valkey-stream.js';
 import { loadSettings } from '../../src/config/load.js';
 import { ruleFor } from '../../src/hive/methods/index.js';
+import type { Kerberos } from '../../src/identity/kerberos/types.js';
 import type { Connector } from '../../src/transport/connector.js';
 import { adminOf } from './admin.js';
 import { Client } from './client.js';
@@ -40,11 +41,12 @@ interface Shared {
   clock?: FakeClock;
   stream?: SharedStream;
   connector?: Connector;
+  kerberos?: Kerberos;
 }
 
 /** A whole proxy in this process, on a fake clock, in front of a scripted metastore. */
 export async function scenario(overrides: Record<string, string> = {}, shared: Shared = {}) {
-  const { hms = await scriptedMetastore(), clock = new FakeClock(), stream, connector } = shared;
+  const { hms = await scriptedMetastore(), clock = new FakeClock(), ...others } = shared;
   const logs: any[] = [];
   const log = pino({ base: undefined }, { write: (line) => void logs.push(JSON.parse(line)) });
   const values = {
@@ -54,7 +56,7 @@ export async function scenario(overrides: Record<string, string> = {}, shared: S
     'cache.freshness': 'ttl',
     ...overrides,
   };
-  const app = await startApp(settingsOf(values), { clock, log, stream, connector });
+  const app = await startApp(settingsOf(values), { clock, log, ...others });
   onTestFinished(() => app.close());
   const { parts } = app;
   const connect = (options?: ClientOptions) => Client.connect(app.thrift.port, options);

@@ -1,12 +1,14 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
+import type { Authenticated } from '../../src/transport/sasl/authenticator.js';
 import { MessageReader } from '../../src/wire/message-reader.js';
 import { encodeMessage } from '../../src/wire/message-writer.js';
 import { MessageType } from '../../src/wire/protocol.js';
 import type { Message, Reply } from '../../src/wire/protocol.js';
 import { decode, encode } from './codec.js';
 import type { Fields } from './codec.js';
+import { frameOf, readFrom } from './framing.js';
 import { ScriptedCatalog } from './scripted-catalog.js';
 
 export interface Received {
@@ -60,7 +62,13 @@ export class ScriptedMetastore extends ScriptedCatalog {
 
   constructor(options?: tls.TlsOptions) {
     super();
-    const serve = (socket: net.Socket) => this.#serve(socket);
+    const serve = (socket: net.Socket) => {
+      this.connections++;
+      this.sockets.add(socket);
+      socket.setNoDelay(true).on('error', () => {});
+      socket.on('close', () => this.sockets.delete(socket));
+      this.serve(socket);
+    };
     this.#server = options ? tls.createServer(options, serve) : net.createServer(serve);
   }
 
@@ -109,10 +117,8 @@ export class ScriptedMetastore extends ScriptedCatalog {
     await new Promise((closed) => this.#server.close(closed));
   }
 
-  #serve(socket: net.Socket) {
-    this.connections++;
-    this.sockets.add(socket);
-    let user: string | undefined;
+  protected serve(socket: net.Socket, authenticated?: Authenticated) {
+    let user = authenticated?.user;
     const respond = async ({ name: method, seqId, body }: Message) => {
       const call = {
         method,
@@ -121,7 +127,7 @@ export class ScriptedMetastore extends ScriptedCatalog {
         user,
         socket,
       };
-      if (method === 'set_ugi') user = call.args[1];
+      if (method === 'set_ugi' && !authenticated) user = call.args[1];
       if (this.recording) this.received.push(call);
       const run = () => {
         const fields = this.answer(method, call.args);
@@ -130,18 +136,11 @@ export class ScriptedMetastore extends ScriptedCatalog {
       const script =
         this.#once.get(method)?.shift() ?? this.scripts.get(method) ?? this.scripts.get('*');
       const reply = script ? await script(call, run) : run();
-      if (reply && socket.writable)
-        socket.write(encodeMessage({ name: method, seqId, ...reply }, reader.framed));
+      if (!reply || !socket.writable) return;
+      const bytes = encodeMessage({ name: method, seqId, ...reply }, reader.framed);
+      socket.write(frameOf(bytes, authenticated?.session));
     };
     const reader = new MessageReader(2 ** 31, (call) => void Promise.resolve(call).then(respond));
-    socket.setNoDelay(true).on('error', () => {});
-    socket.on('close', () => this.sockets.delete(socket));
-    socket.on('data', (chunk: Buffer) => {
-      try {
-        reader.push(chunk);
-      } catch {
-        socket.destroy();
-      }
-    });
+    readFrom(socket, authenticated?.session, (chunk) => reader.push(chunk));
   }
 }

@@ -4,16 +4,18 @@ import {
   installHive,
   installHiveSchemas,
   installIceberg,
+  installPythonKerberos,
   installTrino476,
   IS_FULL_MATRIX,
 } from './install.js';
 
 /** Before any test, so that a download counts against no test's time. */
 export async function setup() {
-  for (const name of ['jdk21', 'trino', 'python', 'tools', 'redis'] as const)
+  for (const name of ['jdk21', 'trino', 'python', 'tools', 'redis', 'kdc'] as const)
     await installConda(name);
   for (const version of HIVE_VERSIONS) await installHive(version);
   await installHiveSchemas();
   await installIceberg();
+  await installPythonKerberos();
   if (IS_FULL_MATRIX) await installConda('jdk25').then(installTrino476);
 }

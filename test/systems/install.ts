@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { run } from './process.js';
 
 export const HIVE_VERSIONS = ['2.3', '3.1', '4.2'] as const;
@@ -13,10 +13,20 @@ const pom = join(import.meta.dirname, 'hive', 'pom.xml');
 const CONDA_PACKAGES = {
   jdk21: ['openjdk=21'],
   jdk25: ['openjdk=25'],
+  kdc: ['krb5', 'libfaketime'],
   node22: ['nodejs=22'],
   redis: ['redis-server=8'],
   trino: ['trino-server=434'],
-  python: ['python=3.13', 'pyspark=4.1.2', 'pyiceberg=0.11.1', 'pyarrow', 'thrift'],
+  python: [
+    'python=3.13',
+    'pyspark=4.1.2',
+    'pyiceberg=0.11.1',
+    'pyarrow',
+    'thrift',
+    'pure-sasl',
+    'pip',
+    'krb5',
+  ],
   tools: ['valkey-server', 'thrift-compiler=0.22', 'kubernetes-helm', 'docker-compose'],
 };
 
@@ -47,6 +57,15 @@ export function installConda(name: keyof typeof CONDA_PACKAGES) {
   return installOnce(name, packages.join(' '), async (into) => {
     await requireProgram('micromamba', '--version', 'It installs the real test systems.');
     await run('micromamba', ['create', '-qy', '-p', into, '-c', 'conda-forge', ...packages]);
+  });
+}
+
+/** What PyIceberg needs for Kerberos. conda-forge has no build of it for this Python. */
+export async function installPythonKerberos() {
+  const [home, name] = [await installConda('python'), 'kerberos==1.3.1'];
+  return installOnce('python-kerberos', name + CONDA_PACKAGES.python.join(' '), (into) => {
+    const env = { ...process.env, PATH: join(home, 'bin') + delimiter + process.env.PATH };
+    return run(join(home, 'bin/python'), ['-m', 'pip', 'install', '--target', into, name], { env });
   });
 }
 

@@ -20,6 +20,9 @@ export interface MetastoreOptions {
   sources?: string[];
   /** The full JIT compiler: a slower start, and fair timings. */
   optimize?: boolean;
+  /** Whether its log names the user of each call. */
+  auditLog?: boolean;
+  javaOptions?: string[];
 }
 
 const SCHEMA_SCRIPTS: Record<HiveVersion, string[]> = {
@@ -54,6 +57,9 @@ appender.out.layout.pattern=%d %p %c{1} %m%n
 rootLogger.level=warn
 rootLogger.appenderRef.out.ref=out
 `;
+const AUDIT_SETTINGS = `logger.audit.name=org.apache.hadoop.hive.metastore.HiveMetaStore.audit
+logger.audit.level=info
+`;
 
 export async function hiveClassPath(version: HiveVersion) {
   const folder = await installHive(version);
@@ -65,7 +71,7 @@ export async function hiveClassPath(version: HiveVersion) {
 
 export const testJava = async () => join(await installConda('jdk21'), 'bin', 'java');
 
-function siteXml(settings: Record<string, string>) {
+export function siteXml(settings: Record<string, string>) {
   const properties = Object.entries(settings).map(
     ([name, value]) =>
       `<property><name>${name}</name><value><![CDATA[${value}]]></value></property>`,
@@ -101,7 +107,6 @@ export async function startMetastore(options: MetastoreOptions) {
     'hive.hmshandler.retry.attempts': '5',
     'hive.hmshandler.retry.interval': '10ms',
     'hadoop.proxyuser.hms-cache.hosts': '*',
-    'hadoop.proxyuser.hms-cache.groups': '*',
     ...(eventLog && {
       'hive.metastore.transactional.event.listeners':
         'org.apache.hive.hcatalog.listener.DbNotificationListener',
@@ -110,7 +115,10 @@ export async function startMetastore(options: MetastoreOptions) {
   });
   writeFileSync(join(folder, 'hive-site.xml'), settings);
   writeFileSync(join(folder, 'core-site.xml'), settings);
-  writeFileSync(join(folder, 'log4j2.properties'), LOG_SETTINGS);
+  writeFileSync(
+    join(folder, 'log4j2.properties'),
+    LOG_SETTINGS + (options.auditLog ? AUDIT_SETTINGS : ''),
+  );
 
   const schemas = join(await installHiveSchemas(), dialect);
   const scripts = SCHEMA_SCRIPTS[version].map((name) => join(schemas, `${name}.${dialect}.sql`));
@@ -127,6 +135,7 @@ export async function startMetastore(options: MetastoreOptions) {
   const args = [
     ...(options.optimize ? ['-Xmx4g'] : ['-Xmx2g', '-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC']),
     ...OPENED_PACKAGES.map((name) => `--add-opens=java.base/java.${name}=ALL-UNNAMED`),
+    ...(options.javaOptions ?? []),
     '-Dlog4j.configurationFile=log4j2.properties',
     // Derby then skips fsync. What it has written still survives a kill of the process.
     '-Dderby.system.durability=test',

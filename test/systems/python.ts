@@ -2,19 +2,21 @@ import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
-import { installConda } from './install.js';
+import { installConda, installPythonKerberos } from './install.js';
 import { testJava } from './metastore.js';
 import { Daemon, scratchFolder } from './process.js';
 
 /** Runs a script of `python/` that takes one request a line and answers on descriptor 3. */
-async function startWorker(script: string, ...args: string[]) {
+async function startWorker(script: string, args: string[], environment: object) {
   const python = join(await installConda('python'), 'bin/python');
   const folder = scratchFolder('python');
   const env = {
     ...process.env,
     JAVA_HOME: dirname(dirname(await testJava())),
     PYSPARK_PYTHON: python,
+    PYTHONPATH: await installPythonKerberos(),
     SPARK_LOCAL_IP: '127.0.0.1',
+    ...environment,
   };
   const path = join(import.meta.dirname, 'python', script);
   const daemon = new Daemon(python, ['-B', path, ...args], join(folder, 'worker.log'), {
@@ -41,13 +43,26 @@ async function startWorker(script: string, ...args: string[]) {
 }
 
 /** Unmodified Spark, with its built-in Hive 2.3 client. */
-export async function startSpark(metastoreUri: string, warehouse: string) {
-  const { ask, stop } = await startWorker('spark.py', metastoreUri, warehouse);
+export async function startSpark(
+  metastoreUri: string,
+  warehouse: string,
+  { settings = {}, environment = {} } = {},
+) {
+  const args = [metastoreUri, warehouse, JSON.stringify(settings)];
+  const { ask, stop } = await startWorker('spark.py', args, environment);
   return { sql: (statement: string): Promise<any[][]> => ask('sql', statement), stop };
 }
 
 export type Spark = Awaited<ReturnType<typeof startSpark>>;
 
-export function startPyIceberg(metastoreUri: string, warehouse: string) {
-  return startWorker('iceberg.py', metastoreUri, warehouse);
+export function startPyIceberg(
+  metastoreUri: string,
+  warehouse: string,
+  { settings = {}, environment = {} } = {},
+) {
+  return startWorker(
+    'iceberg.py',
+    [metastoreUri, warehouse, JSON.stringify(settings)],
+    environment,
+  );
 }

@@ -55,10 +55,16 @@ async function installTrino(version: TrinoVersion) {
   return { home, java: join(environment, 'bin/java') };
 }
 
+interface TrinoOptions {
+  optimize?: boolean;
+  version?: TrinoVersion;
+  javaOptions?: string[];
+}
+
 /** A one-node Trino. Its HTTP port is bound to loopback. */
 export async function startTrino(
   catalogs: Record<string, Properties>,
-  { optimize = false, version = 434 }: { optimize?: boolean; version?: TrinoVersion } = {},
+  { optimize = false, version = 434, javaOptions = [] }: TrinoOptions = {},
 ) {
   const { home, java } = await installTrino(version);
   const folder = scratchFolder('trino');
@@ -94,6 +100,7 @@ export async function startTrino(
   const args = [
     ...['-Xmx4g', '-Djdk.attach.allowAttachSelf=true', '-Dconfig=etc/config.properties'],
     ...(optimize ? [] : ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms1g']),
+    ...javaOptions,
     ...['-cp', join(home, 'lib/*'), 'io.trino.server.TrinoServer'],
   ];
   const daemon = new Daemon(java, args, join(folder, 'trino.log'), {

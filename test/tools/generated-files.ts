@@ -30,7 +30,7 @@ Settings come from a Java \`.properties\` file (\`--config\`), from the environm
 - Durations look like \`500ms\`, \`10m\` or \`1.5h\`, and sizes like \`512MB\` (powers of 1024). \`\${ENV:NAME}\` takes a value from the environment.
 - The variable for a key is \`HMS_CACHE_\` and the key in capitals, with \`_\` for \`.\` and \`-\`: \`HMS_CACHE_HIVE_METASTORE_URI\`.
 - A bad value, an unknown key, or a key with two values stops the start. An unknown variable only warns.
-- Keys of a Trino catalog file that mean nothing here are ignored with a warning. Kerberos and SASL keys stop the start.
+- Keys of a Trino catalog file that mean nothing here are ignored with a warning. One that asks for something unsupported stops the start.
 - SIGHUP reads the file again and applies the keys marked "live". The log names the changes that need a restart. If the new settings are bad, the old ones stay.
 
 ${groups

@@ -55,13 +55,13 @@ test.each([
   },
 );
 
-test('a SASL handshake gets a SASL error that says it is not supported', async () => {
+test('a SASL handshake gets a SASL error that says Kerberos is off', async () => {
   const { app } = await scenario();
   const socket = net.connect(app.thrift.port, '127.0.0.1');
   socket.write(Buffer.concat([hex('01 00000006'), Buffer.from('GSSAPI')]));
   const answer = await buffer(socket);
   expect([answer[0], answer.readInt32BE(1)]).toEqual([4, answer.length - 5]);
-  expect(answer.toString()).toContain('SASL and Kerberos are not supported');
+  expect(answer.toString()).toContain('authentication.type is not KERBEROS');
 });
 
 test('calls before garbage are still answered', async () => {

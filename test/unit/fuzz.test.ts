@@ -26,11 +26,7 @@ import { describeDifference, differences } from '../../src/write/guard/differenc
 import { versionOf } from '../../src/write/guard/version.js';
 import { changesOfWrite } from '../../src/write/write-changes.js';
 import { encode } from '../support/codec.js';
-
-const RUNS = {
-  numRuns: Number(process.env.FUZZ_RUNS ?? 1000),
-  seed: Number(process.env.SEED ?? 1),
-};
+import { damage, damaged, RUNS } from '../support/fuzzing.js';
 
 const text = fc.oneof(
   fc.constantFrom('db', '@hive#db', '@', 'k=a', 'k=a/h=%2F', '', '*'),
@@ -51,13 +47,6 @@ const { struct } = fc.letrec<{ struct: Record<number, unknown>; value: unknown }
     fc.array(fc.tuple(text, tie('struct')), { maxLength: 2 }).map((entries) => new Map(entries)),
   ),
 }));
-const damage = fc.array(fc.tuple(fc.nat(), fc.oneof(fc.nat(16), fc.nat(255))), { maxLength: 3 });
-
-function damaged(bytes: Buffer, edits: [number, number][]) {
-  const copy = Buffer.from(bytes);
-  for (const [at, byte] of edits) copy[at % copy.length] = byte;
-  return copy;
-}
 
 function scan(stream: Buffer, cuts: number[]) {
   const messages: Message[] = [];

@@ -63,7 +63,6 @@ describe('the file as people save it', () => {
       'connector.name=hive',
       'hive.s3.aws-secret-key=s3cret',
       'hive.metastore=thrift',
-      'hive.metastore.authentication.type=NONE',
       'fs.native-s3.enabled=true',
       'hive.metastore.thrift.impersonation.enabled=true',
     ];
@@ -120,8 +119,15 @@ test.each([
   ['admin.token=two s3crets', /^(?!.*s3cret).*has a bad value/],
   ['cluster.valkey-url=http://:s3cret@a', /^(?!.*s3cret).*has a bad value/],
   ['log.level=info\nlog.level=warn', /line 2: "log.level" already has another value .*line 1/],
-  ['hive.metastore.authentication.type=KERBEROS', /SASL and Kerberos are not supported/],
-  ['hive.metastore.client.keytab=/k', /SASL and Kerberos are not supported/],
+  ['hive.metastore.authentication.type=KERBEROS', /service.principal must be set/],
+  ['hive.metastore.sasl.enabled=true', /use hive.metastore.authentication.type=KERBEROS/],
+  ['hive.metastore.client.credential-cache.location=/c', /use hive.metastore.client.keytab/],
+  ['thrift.kerberos.protection=privacy', /is not KERBEROS/],
+  ['thrift.kerberos.protection=auth-conf', /one of authentication, integrity, privacy/],
+  ['thrift.tokens.secret=short', /has a bad value; expected at least 32/],
+  ['thrift.tokens.proxy-user-hosts=10.0.0.0/33', /IP addresses or ranges/],
+  ['thrift.tokens.proxy-user-hosts=trino.example', /IP addresses or ranges/],
+  ['hive.metastore.client.keytab=/k', /is not KERBEROS/],
   ['hive.metastore=glue', /only a Thrift metastore/],
 ])('%j stops the start', (content, message) => {
   expect(() => load(content)).toThrow(message);

@@ -43,6 +43,10 @@ declare class Client {
 
     get_config_value(name: string, fallback: string, callback: (error: void, response: string)=>void): void;
 
+    get_delegation_token(owner: string, renewer: string): Promise<string>;
+
+    get_delegation_token(owner: string, renewer: string, callback: (error: void, response: string)=>void): void;
+
     get_current_notificationEventId(): Promise<EventId>;
 
     get_current_notificationEventId(callback: (error: void, response: EventId)=>void): void;
@@ -105,6 +109,7 @@ declare class Processor {
     process_getVersion(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_set_ugi(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_config_value(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
+    process_get_delegation_token(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_current_notificationEventId(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_next_notification(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;
     process_get_num_partitions_by_filter(seqid: number, input: thrift.TProtocol, output: thrift.TProtocol): void;

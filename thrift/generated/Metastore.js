@@ -435,6 +435,123 @@ const Metastore_get_config_value_result = class {
   }
 
 };
+const Metastore_get_delegation_token_args = class {
+  constructor(args) {
+    this.owner = null;
+    this.renewer = null;
+    if (args) {
+      if (args.owner !== undefined && args.owner !== null) {
+        this.owner = args.owner;
+      }
+      if (args.renewer !== undefined && args.renewer !== null) {
+        this.renewer = args.renewer;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.owner = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.renewer = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_delegation_token_args');
+    if (this.owner !== null && this.owner !== undefined) {
+      output.writeFieldBegin('owner', Thrift.Type.STRING, 1);
+      output.writeString(this.owner);
+      output.writeFieldEnd();
+    }
+    if (this.renewer !== null && this.renewer !== undefined) {
+      output.writeFieldBegin('renewer', Thrift.Type.STRING, 2);
+      output.writeString(this.renewer);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const Metastore_get_delegation_token_result = class {
+  constructor(args) {
+    this.success = null;
+    if (args) {
+      if (args.success !== undefined && args.success !== null) {
+        this.success = args.success;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 0:
+        if (ftype == Thrift.Type.STRING) {
+          this.success = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 0:
+          input.skip(ftype);
+          break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Metastore_get_delegation_token_result');
+    if (this.success !== null && this.success !== undefined) {
+      output.writeFieldBegin('success', Thrift.Type.STRING, 0);
+      output.writeString(this.success);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
 const Metastore_get_current_notificationEventId_args = class {
   constructor(args) {
   }
@@ -1875,6 +1992,58 @@ const MetastoreClient = class MetastoreClient {
     return callback('get_config_value failed: unknown result');
   }
 
+  get_delegation_token (owner, renewer) {
+    this._seqid = this.new_seqid();
+    const self = this;
+    return new Promise((resolve, reject) => {
+      self._reqs[self.seqid()] = (error, result) => {
+        return error ? reject(error) : resolve(result);
+      };
+      self.send_get_delegation_token(owner, renewer);
+    });
+  }
+
+  send_get_delegation_token (owner, renewer) {
+    const output = new this.pClass(this.output);
+    const params = {
+      owner: owner,
+      renewer: renewer
+    };
+    const args = new Metastore_get_delegation_token_args(params);
+    try {
+      output.writeMessageBegin('get_delegation_token', Thrift.MessageType.CALL, this.seqid());
+      args[Symbol.for("write")](output);
+      output.writeMessageEnd();
+      return this.output.flush();
+    }
+    catch (e) {
+      delete this._reqs[this.seqid()];
+      if (typeof output.reset === 'function') {
+        output.reset();
+      }
+      throw e;
+    }
+  }
+
+  recv_get_delegation_token (input, mtype, rseqid) {
+    const callback = this._reqs[rseqid] || function() {};
+    delete this._reqs[rseqid];
+    if (mtype == Thrift.MessageType.EXCEPTION) {
+      const x = new Thrift.TApplicationException();
+      x[Symbol.for("read")](input);
+      input.readMessageEnd();
+      return callback(x);
+    }
+    const result = new Metastore_get_delegation_token_result();
+    result[Symbol.for("read")](input);
+    input.readMessageEnd();
+
+    if (null !== result.success) {
+      return callback(null, result.success);
+    }
+    return callback('get_delegation_token failed: unknown result');
+  }
+
   get_current_notificationEventId () {
     this._seqid = this.new_seqid();
     const self = this;
@@ -2672,6 +2841,44 @@ const MetastoreProcessor = class MetastoreProcessor {
         } else {
           result_obj = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
           output.writeMessageBegin("get_config_value", Thrift.MessageType.EXCEPTION, seqid);
+        }
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    }
+  }
+  process_get_delegation_token (seqid, input, output) {
+    const args = new Metastore_get_delegation_token_args();
+    args[Symbol.for("read")](input);
+    input.readMessageEnd();
+    if (this._handler.get_delegation_token.length === 2) {
+      new Promise((resolve) => resolve(this._handler.get_delegation_token.bind(this._handler)(
+        args.owner,
+        args.renewer
+      ))).then(result => {
+        const result_obj = new Metastore_get_delegation_token_result({success: result});
+        output.writeMessageBegin("get_delegation_token", Thrift.MessageType.REPLY, seqid);
+        result_obj[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      }).catch(err => {
+        let result;
+        result = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+        output.writeMessageBegin("get_delegation_token", Thrift.MessageType.EXCEPTION, seqid);
+        result[Symbol.for("write")](output);
+        output.writeMessageEnd();
+        output.flush();
+      });
+    } else {
+      this._handler.get_delegation_token(args.owner, args.renewer, (err, result) => {
+        let result_obj;
+        if ((err === null || typeof err === 'undefined')) {
+          result_obj = new Metastore_get_delegation_token_result((err !== null || typeof err === 'undefined') ? err : {success: result});
+          output.writeMessageBegin("get_delegation_token", Thrift.MessageType.REPLY, seqid);
+        } else {
+          result_obj = new Thrift.TApplicationException(Thrift.TApplicationExceptionType.UNKNOWN, err.message);
+          output.writeMessageBegin("get_delegation_token", Thrift.MessageType.EXCEPTION, seqid);
         }
         result_obj[Symbol.for("write")](output);
         output.writeMessageEnd();

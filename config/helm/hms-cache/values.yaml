@@ -29,6 +29,23 @@ valkeyUrl:
   secretName: ''
   key: url
 
+# Kerberos is on if keytab.secretName is set.
+kerberos:
+  # The metastore's principal, such as hive/_HOST@EXAMPLE.COM.
+  servicePrincipal: ''
+  # The proxy's principal, with the host name under which clients reach the Service.
+  clientPrincipal: ''
+  # The Secret that holds the keytab. It may be replaced while the proxy runs.
+  keytab:
+    secretName: ''
+    key: keytab
+  # The text of krb5.conf: --set-file kerberos.krb5Conf=/etc/krb5.conf
+  krb5Conf: ''
+  # The Secret that holds thrift.tokens.secret. More than one replica needs it.
+  tokenSecret:
+    secretName: ''
+    key: token-secret
+
 # Any other settings, as strings: for example cache.freshness: strict
 settings: {}
 

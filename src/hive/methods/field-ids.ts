@@ -128,4 +128,7 @@ export const FIELD_IDS: Partial<Record<string, Partial<Record<string, string>>>>
   unlock: { 'args.rqst.lockId': '1.1' },
   abort_txn: { 'args.rqst.txnId': '1.1' },
   abort_txns: { 'args.rqst.txnIds[]': '1.1[]' },
+  get_delegation_token: { 'args.tokenOwner': '1', 'result.MetaException': '1' },
+  renew_delegation_token: { 'args.tokenStrForm': '1', 'result.MetaException': '1' },
+  cancel_delegation_token: { 'args.tokenStrForm': '1', 'result.MetaException': '1' },
 };

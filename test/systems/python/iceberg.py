@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pyarrow
@@ -5,8 +6,8 @@ from pyiceberg.catalog.hive import HiveCatalog
 from pyiceberg.exceptions import CommitFailedException
 from worker import serve
 
-uri, warehouse = sys.argv[1:]
-catalog = HiveCatalog("test", uri=uri, warehouse=f"file://{warehouse}")
+uri, warehouse, settings = sys.argv[1:]
+catalog = HiveCatalog("test", uri=uri, warehouse=f"file://{warehouse}", **json.loads(settings))
 schema = pyarrow.schema([("id", pyarrow.int64())])
 
 

@@ -1,9 +1,10 @@
+import json
 import sys
 
 from pyspark.sql import SparkSession
 from worker import serve
 
-uri, warehouse = sys.argv[1:]
+uri, warehouse, settings = sys.argv[1:]
 spark = (
     SparkSession.builder.master("local[1]")
     .config("spark.ui.enabled", "false")
@@ -12,6 +13,7 @@ spark = (
     .config("spark.sql.warehouse.dir", f"file://{warehouse}")
     .config("spark.hadoop.hive.metastore.uris", uri)
     .config("spark.hadoop.hive.exec.dynamic.partition.mode", "nonstrict")
+    .config(map=json.loads(settings))
     .enableHiveSupport()
     .getOrCreate()
 )

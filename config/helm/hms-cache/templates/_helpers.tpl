@@ -7,12 +7,30 @@ app.kubernetes.io/name: hms-cache
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{- /* The kerberos values as JSON, or an empty object while it is off. An upgrade with --reuse-values has none. */}}
+{{- define "hms-cache.kerberos" -}}
+{{- $values := .Values.kerberos | default dict -}}
+{{- if dig "keytab" "secretName" "" $values -}}
+{{- toJson $values -}}
+{{- else if or $values.servicePrincipal $values.clientPrincipal $values.krb5Conf -}}
+{{- fail "Set kerberos.keytab.secretName, or no client has to authenticate" -}}
+{{- else -}}
+{}
+{{- end -}}
+{{- end }}
+
 {{- define "hms-cache.properties" -}}
 {{- $own := dict
   "hive.metastore.uri" (required "Set metastoreUri to thrift://HOST:PORT" .Values.metastoreUri)
   "cache.max-memory" (printf "%dMB" (int .Values.cacheMemoryMiB)) -}}
+{{- with include "hms-cache.kerberos" . | fromJson }}
+{{- $_ := set $own "hive.metastore.authentication.type" "KERBEROS" }}
+{{- $_ := set $own "hive.metastore.service.principal" (required "Set kerberos.servicePrincipal" .servicePrincipal) }}
+{{- $_ := set $own "hive.metastore.client.principal" (required "Set kerberos.clientPrincipal" .clientPrincipal) }}
+{{- $_ := set $own "hive.metastore.client.keytab" (printf "/etc/hms-cache-keytab/%s" .keytab.key) }}
+{{- end }}
 {{- range $key, $_ := $own }}
-{{- if hasKey $.Values.settings $key }}{{ fail (printf "Set %s through metastoreUri or cacheMemoryMiB, not in settings" $key) }}{{ end }}
+{{- if hasKey $.Values.settings $key }}{{ fail (printf "Set %s through metastoreUri, cacheMemoryMiB or kerberos, not in settings" $key) }}{{ end }}
 {{- end }}
 {{- $presets := dict
   "shutdown.delay" "5s"

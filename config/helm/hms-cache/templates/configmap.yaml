@@ -6,3 +6,6 @@ metadata:
 data:
   hms-cache.properties: |
     {{- include "hms-cache.properties" . | trim | nindent 4 }}
+  {{- with include "hms-cache.kerberos" . | fromJson }}
+  krb5.conf: {{ required "Set kerberos.krb5Conf to the text of krb5.conf" .krb5Conf | toJson }}
+  {{- end }}

@@ -1,6 +1,11 @@
 {{- if and (gt (int .Values.replicas) 1) (not .Values.valkeyUrl.secretName) }}
 {{- fail "More than one replica needs valkeyUrl.secretName: without Valkey, each would miss the others' writes" }}
 {{- end }}
+{{- $kerberos := include "hms-cache.kerberos" . | fromJson }}
+{{- $tokenSecret := dig "tokenSecret" "secretName" "" $kerberos }}
+{{- if and $kerberos (gt (int .Values.replicas) 1) (not $tokenSecret) }}
+{{- fail "More than one replica needs kerberos.tokenSecret.secretName: without it, a token works on only one" }}
+{{- end }}
 {{- $cache := int .Values.cacheMemoryMiB }}
 {{- $inFlight := int (.Values.inFlightMemoryMiB | default 400) }}
 {{- $scheme := hasKey .Values.settings "admin.tls.key" | ternary "HTTPS" "HTTP" }}
@@ -50,6 +55,17 @@ spec:
                   name: {{ .Values.valkeyUrl.secretName }}
                   key: {{ .Values.valkeyUrl.key }}
             {{- end }}
+            {{- if $kerberos }}
+            - { name: KRB5_CONFIG, value: /etc/hms-cache/krb5.conf }
+            - { name: KRB5RCACHEDIR, value: /var/lib/hms-cache }
+            {{- end }}
+            {{- if $tokenSecret }}
+            - name: HMS_CACHE_THRIFT_TOKENS_SECRET
+              valueFrom:
+                secretKeyRef:
+                  name: {{ $tokenSecret }}
+                  key: {{ $kerberos.tokenSecret.key }}
+            {{- end }}
           ports:
             - { name: thrift, containerPort: 9084 }
             - { name: admin, containerPort: 9085 }
@@ -72,8 +88,18 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: settings, mountPath: /etc/hms-cache, readOnly: true }
+            {{- if $kerberos }}
+            - { name: keytab, mountPath: /etc/hms-cache-keytab, readOnly: true }
+            - { name: replay-cache, mountPath: /var/lib/hms-cache }
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: settings
           configMap: { name: {{ include "hms-cache.name" . }} }
+        {{- if $kerberos }}
+        - name: keytab
+          secret: { secretName: {{ $kerberos.keytab.secretName }} }
+        - name: replay-cache
+          emptyDir: {}
+        {{- end }}
         {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

@@ -1,0 +1,4 @@
+/** A peer has not proved who it is. The message may be shown to that peer, so it holds no secret. */
+export class AuthenticationError extends Error {
+  readonly code = 'AUTHENTICATION';
+}

@@ -1,0 +1,3 @@
+import { setup } from '../systems/install-all.js';
+
+await setup();
