@@ -24,7 +24,7 @@ const MEANINGS: Partial<Record<number, string>> = {
 };
 
 /** Puts a failure of the library into words that say what to mend. Any other error stays as it is. */
-export function explained(what: string, error: unknown): unknown {
+export function explained<Thrown>(what: string, error: Thrown): Thrown | AuthenticationError {
   if (!(error instanceof GssError)) return error;
   const meaning = MEANINGS[error.minor - FIRST_ERROR];
   const cause = meaning ? `${meaning} (${error.message})` : error.message;

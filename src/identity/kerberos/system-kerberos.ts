@@ -112,7 +112,7 @@ export class SystemKerberos implements Kerberos {
           if (isAwaited) grant(offered);
           else offered.context.close();
         })
-        .catch((error: unknown) => fail(explained(failure, error)))
+        .catch((error: unknown) => fail(explained(failure, error as Error)))
         .finally(cancel);
     });
   }
