@@ -21,8 +21,8 @@ import org.apache.thrift.transport.*;
 
 /**
  * Usage: PRINCIPAL KEYTAB. For each line "PORT SERVICE TOKEN QOP TABLE CLIENTS MILLISECONDS" of its input,
- * the clients read that table on a new connection each time, at least once. A token of "-" means by
- * ticket. It then prints the calls a second.
+ * the clients read that table, or the partitions of "large", on a new connection each time and at least
+ * once. A token of "-" means by ticket. It then prints the calls a second.
  */
 public class SaslLoad {
   public static void main(String[] args) throws Exception {
@@ -30,7 +30,7 @@ public class SaslLoad {
     conf.set("hadoop.security.authentication", "kerberos");
     UserGroupInformation.setConfiguration(conf);
     UserGroupInformation user = UserGroupInformation.loginUserFromKeytabAndReturnUGI(args[0], args[1]);
-    ExecutorService threads = Executors.newCachedThreadPool();
+    ExecutorService threads = Executors.newCachedThreadPool(Thread.ofPlatform().daemon().factory());
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
     for (String line; (line = input.readLine()) != null; ) {
       String[] order = line.split(" ");
@@ -50,7 +50,6 @@ public class SaslLoad {
       }
       System.out.println("rate " + calls * 1e9 / (System.nanoTime() - began));
     }
-    threads.shutdown();
   }
 
   static void read(String[] order) throws Exception {
@@ -60,7 +59,9 @@ public class SaslLoad {
         ? new TSaslClientTransport("GSSAPI", null, order[1], "localhost", terms, null, socket)
         : new TSaslClientTransport("DIGEST-MD5", null, null, "default", terms, answersOf(order[2]), socket);
     transport.open();
-    new ThriftHiveMetastore.Client(new TBinaryProtocol(transport)).get_table_req(new GetTableRequest("bench", order[4]));
+    ThriftHiveMetastore.Client client = new ThriftHiveMetastore.Client(new TBinaryProtocol(transport));
+    if (order[4].equals("large")) client.get_partitions("bench", "large", (short) -1);
+    else client.get_table_req(new GetTableRequest("bench", order[4]));
     transport.close();
   }
 

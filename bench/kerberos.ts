@@ -11,7 +11,7 @@ import { hiveClassPath, testJava } from '../test/systems/metastore.js';
 import { startSecuredMetastore, startSecuredProxy } from '../test/systems/secured.js';
 import { COLUMNS } from './data.js';
 import type { Started } from './helpers.js';
-import { median, timed } from './measure.js';
+import { median, range, timed } from './measure.js';
 import type { Report } from './report.js';
 
 const WAYS = [
@@ -36,7 +36,7 @@ async function startLoad(kdc: Kdc) {
     child.stdin.write(`${order.join(' ')}\n`);
     for (;;) {
       const { done, value } = await lines.next();
-      if (done) throw new Error('The load generator has ended');
+      if (done) throw new Error(`The load generator failed on port ${String(order[0])}`);
       if (value.startsWith('rate ')) return Number(value.slice(5));
     }
   };
@@ -100,10 +100,12 @@ export async function benchKerberos(report: Report, started: Started) {
   const options = { ...HIVE, protection: 'privacy', beside: hms, eventLog: false } as const;
   const encrypting = await started.add(startSecuredMetastore(kdc, options));
   const front = await started.add(startSecuredProxy(kdc, encrypting.uri));
-  const parameters = { filler: 'x'.repeat(50 << 20) };
-  await (
-    await sideOf(kdc, encrypting.port, 'hive')
-  ).client.ok(hive.createTable('bench.large', { parameters }));
+  const { client } = await sideOf(kdc, encrypting.port, 'hive');
+  await client.ok(hive.createTable('bench.large', { keys: ['k'] }));
+  const values = range(2000).map((index) => [String(index)]);
+  await client.ok(
+    hive.addPartitions('bench.large', values, { parameters: { note: 'x'.repeat(26_000) } }),
+  );
   const side = await sideOf(kdc, front.port, 'hms-cache');
   for (let warming = 0; warming < 3000; warming++)
     await side.client.ok(hive.getTable('bench.small'));
