@@ -16,10 +16,10 @@ const MAY_IMPORT = {
   advice: 'wire hive identity changes',
   write: 'wire cache hive identity transport upstream changes advice',
   read: 'wire cache hive identity config transport upstream changes advice write',
-  metrics: 'cache config transport upstream changes write read',
-  admin: 'cache hive config changes advice write read metrics',
+  metrics: 'cache hive config transport upstream changes write read',
+  admin: 'cache hive identity config transport upstream changes advice write read metrics',
   app: 'wire cache hive identity config transport upstream changes advice write read metrics admin',
-  cli: 'hive identity config upstream changes advice metrics admin app',
+  cli: 'hive identity config upstream changes advice read metrics admin app',
 };
 const KNOW_NO_SOCKETS = ['wire', 'cache', 'hive'];
 

@@ -102,10 +102,10 @@ export async function benchKerberos(report: Report, started: Started) {
   const front = await started.add(startSecuredProxy(kdc, encrypting.uri));
   const { client } = await sideOf(kdc, encrypting.port, 'hive');
   await client.ok(hive.createTable('bench.large', { keys: ['k'] }));
-  const values = range(2000).map((index) => [String(index)]);
-  await client.ok(
-    hive.addPartitions('bench.large', values, { parameters: { note: 'x'.repeat(26_000) } }),
-  );
+  // A parameter holds at most 4,000 characters.
+  const parameters = Object.fromEntries(range(53).map((key) => [key, 'x'.repeat(3950)]));
+  const values = range(250).map((index) => [String(index)]);
+  await client.ok(hive.addPartitions('bench.large', values, { parameters }));
   const side = await sideOf(kdc, front.port, 'hms-cache');
   for (let warming = 0; warming < 3000; warming++)
     await side.client.ok(hive.getTable('bench.small'));

@@ -49,6 +49,50 @@ struct Events {
 struct AllLocks {
 }
 
+// What the proxy answers with for its own schema.
+
+struct Column {
+  1: string name
+  2: string type
+}
+
+struct Serde {
+  3: map<string, string> parameters
+}
+
+struct Storage {
+  1: list<Column> columns
+  7: Serde serde
+}
+
+struct View {
+  1: string name
+  2: string database
+  3: string owner
+  7: Storage storage
+  8: list<Column> partitionKeys
+  9: map<string, string> parameters
+  10: string text
+  11: string expandedText
+  12: string type
+  17: string catalog
+}
+
+struct ViewSummary {
+  1: string database
+  2: string name
+  3: string type
+  4: string comment
+  5: string catalog
+}
+
+struct Schema {
+  1: string name
+  2: string description
+  4: map<string, string> parameters
+  8: string catalog
+}
+
 service Metastore {
   i32 getStatus()
   string getVersion()

@@ -2,7 +2,10 @@ groups:
   - name: hms-cache
     rules:
       - alert: HmsCacheDown
-        expr: up{job="hms-cache"} == 0
+        # A proxy is known by its metrics, because each way of scraping gives its own job name.
+        expr: >-
+          up == 0 and on (job, instance) (last_over_time(hms_cache_build_info[1d]) or up{job="hms-cache"})
+          or on () absent(hms_cache_build_info)
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -50,6 +53,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The cache is too small for the workload. Raise cache.max-memory.
+
+      - alert: HmsCacheMostReadsBypass
+        expr: >-
+          rate(hms_cache_bypassed_reads_total[30m]) > ignoring (reason) group_left ()
+          0.5 * sum without (method, outcome) (rate(hms_cache_calls_total{outcome=~"hit|miss|bypass"}[30m]))
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Most reads bypass the cache for one reason. hms-cache advise gives its remedy.
 
       - alert: HmsCacheValkeyLost
         expr: hms_cache_cluster_joined == 0

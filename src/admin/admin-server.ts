@@ -10,6 +10,7 @@ import { refusalOf } from './access.js';
 import { addAdviceRoute } from './advice-route.js';
 import { REFUSAL } from './api.js';
 import { addFlushRoute } from './flush-route.js';
+import { History } from './history.js';
 import { HttpError } from './http-error.js';
 import { addJsonRoute, jsonSchema } from './json-route.js';
 import { addLeaseRoutes } from './lease-routes.js';
@@ -33,6 +34,7 @@ export interface AdminOptions {
 }
 
 const MAX_BODY_BYTES = 64 << 10;
+const QUIET_MS = 30_000;
 const MAX_CONNECTIONS = 1000;
 const REQUEST_TIMEOUT_MS = 30_000;
 
@@ -59,10 +61,15 @@ export async function createAdminServer(
   addOpenRoutes(admin, view, options);
   addPageRoutes(admin);
   addFlushRoute(admin, view);
-  addStatusRoutes(admin, view);
+  const history = new History(view);
+  admin.addHook('onClose', (_, done) => {
+    history.stop();
+    done();
+  });
+  addStatusRoutes(admin, view, history);
   addTableRoutes(admin, view);
   addLeaseRoutes(admin, view);
-  addAdviceRoute(admin, view.workload);
+  addAdviceRoute(admin, view, history);
   addJsonRoute(admin, {
     url: '/openapi.json',
     summary: 'This description',
@@ -152,7 +159,9 @@ function addOpenRoutes(admin: FastifyInstance, view: AdminView, options: AdminOp
     description: "Prometheus's text format.",
     content: { 'text/plain': { schema: { type: 'string' } } },
   };
-  admin.get('/metrics', open('Metrics for Prometheus', { 200: exposition }), async (_, reply) =>
-    reply.type(scraper.contentType).send(await scraper.metrics()),
-  );
+  admin.get('/metrics', open('Metrics for Prometheus', { 200: exposition }), async (_, reply) => {
+    // The next scrape shows what this finds.
+    void view.liveness.checkQuietFor(QUIET_MS);
+    return reply.type(scraper.contentType).send(await scraper.metrics());
+  });
 }

@@ -2,11 +2,13 @@ import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import { ADVICE } from '../advice/advice.js';
 import { buildAdvice } from '../advice/report.js';
-import type { Workload } from '../advice/workload.js';
+import { obstacleOf } from './calls.js';
+import type { History } from './history.js';
 import { countUpTo, NAME } from './input.js';
 import { addJsonRoute } from './json-route.js';
+import type { AdminView } from './view.js';
 
-export function addAdviceRoute(admin: FastifyInstance, workload: Workload): void {
+export function addAdviceRoute(admin: FastifyInstance, view: AdminView, history: History): void {
   addJsonRoute(admin, {
     url: '/v1/advice',
     summary: "Sizes for Trino's other caches, and table layouts that slow planning",
@@ -15,6 +17,7 @@ export function addAdviceRoute(admin: FastifyInstance, workload: Workload): void
       trino_catalog: NAME.default('hive').describe('The catalog in SQL for Hive tables.'),
     }),
     output: ADVICE,
-    handle: ({ workers, trino_catalog }) => buildAdvice(workload, workers, trino_catalog),
+    handle: ({ workers, trino_catalog }) =>
+      buildAdvice(view.workload, workers, trino_catalog, obstacleOf(view, history)),
   });
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { NAMED_TABLE } from '../advice/advice.js';
+import { BYPASS, NAMED_TABLE, OBSTACLE } from '../advice/advice.js';
 import { LEASE_KINDS } from '../changes/lease-kinds.js';
 import { EXACTNESS } from '../changes/log-state.js';
 
@@ -68,12 +68,32 @@ export const STATUS = z
       })
       .nullable()
       .describe('Null without Valkey.'),
+    warnings: z.array(z.string()).describe('What needs attention, beyond the fields here.'),
     refused_writes: z.int().describe('Since the start.'),
     history: z
       .array(SAMPLE)
       .describe('Every five seconds for the last hour, oldest first. The last one is now.'),
   })
   .describe('The state of this process.');
+
+export const CALLS = z
+  .object({
+    saved_share: z.number().nullable().describe('Saved calls over calls; null before the first.'),
+    calls: z.int().describe('Without those that the proxy answers itself, such as set_ugi.'),
+    saved: z.int().describe('Those that never reached the metastore.'),
+    obstacle: OBSTACLE,
+    bypasses: z.array(BYPASS).describe('Most frequent first.'),
+    methods: z
+      .array(
+        z.object({
+          method: z.string().describe('Its name, or "unknown".'),
+          outcome: z.string().describe('As in the metrics.'),
+          calls: z.int().describe('How many ended that way.'),
+        }),
+      )
+      .describe('Most frequent first.'),
+  })
+  .describe("Clients' calls since the start.");
 
 export const MOST_READ = z
   .object({
@@ -104,6 +124,9 @@ export const TABLE_LOOKUP = NAMED_TABLE.extend({
     .nullable()
     .describe('Null if the cache has not seen them.'),
   cached: z.array(CACHED_PART).describe('Empty if nothing is cached.'),
+  partition_count: z.int().describe('The partitions that are cached, and not as "not found".'),
+  partitions: z.array(z.string()).describe('The names of up to 100 of them.'),
+  why_not_cached: z.string().nullable().describe('Null if something is.'),
 }).describe('It asks nothing of the metastore.');
 
 export const FLUSH_ANSWER = z
@@ -139,3 +162,5 @@ export type MostRead = z.infer<typeof MOST_READ>;
 export type CachedPart = z.infer<typeof CACHED_PART>;
 export type TableLookup = z.infer<typeof TABLE_LOOKUP>;
 export type FlushAnswer = z.infer<typeof FLUSH_ANSWER>;
+export type Calls = z.infer<typeof CALLS>;
+export type Bypass = z.infer<typeof BYPASS>;

@@ -19,13 +19,18 @@ const VALUES = listOf(
   ELEMENT.min(1, 'has an empty value; for the null partition, send __HIVE_DEFAULT_PARTITION__'),
 ).optional();
 
+const PLAIN_NAME = NAME.refine(
+  (name) => !name.includes('*'),
+  'has a *, but patterns are not supported: to flush all in a schema, give only the schema',
+).optional();
+
 export const FLUSH_REQUEST = z
   .object({
-    catalog_name: NAME.optional().describe(
+    catalog_name: PLAIN_NAME.describe(
       "The Hive catalog, if not the default one. This is not Trino's catalog.",
     ),
-    schema_name: NAME.optional().describe('Alone, all in the schema.'),
-    table_name: NAME.optional().describe('Without a partition, all of the table.'),
+    schema_name: PLAIN_NAME.describe('Alone, all in the schema.'),
+    table_name: PLAIN_NAME.describe('Without a partition, all of the table.'),
     partition_columns: COLUMNS.describe(
       'In any order. A subset flushes every partition that matches.',
     ),
@@ -35,7 +40,7 @@ export const FLUSH_REQUEST = z
   })
   .describe("The arguments of Trino's flush_metadata_cache. {} flushes everything.");
 
-type FlushRequest = z.output<typeof FLUSH_REQUEST>;
+export type FlushRequest = z.output<typeof FLUSH_REQUEST>;
 
 /** What the request flushes. Fields that do not go together are a 400, so a mistake never widens a flush. */
 export function changeToFlush(

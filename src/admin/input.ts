@@ -9,6 +9,8 @@ import { badRequest } from './http-error.js';
  * cause.
  */
 
+const MAX_DEPTH = 8;
+
 export function kindOf(value: unknown): string {
   if (value === null) return 'null';
   if (typeof value === 'object') return Array.isArray(value) ? 'an array' : 'an object';
@@ -56,6 +58,9 @@ export function parseInput<Shape extends z.ZodObject>(
 export function parseJsonBody(body: unknown, hintIfEmpty: string): unknown {
   if (typeof body !== 'string' || !body.trim())
     throw badRequest(`the request has no body; ${hintIfEmpty}`);
+  // No field holds more than a list, and the validator runs out of stack on a deep value.
+  if (depthOf(body) > MAX_DEPTH)
+    throw badRequest(`the body is nested over ${MAX_DEPTH} levels deep`);
   let value: unknown;
   try {
     value = JSON.parse(body.trim());
@@ -78,4 +83,13 @@ function countFields(json: string): number {
     else if (token === ':' && depth === 1) fields++;
   }
   return fields;
+}
+
+function depthOf(json: string): number {
+  let [depth, deepest] = [0, 0];
+  for (const [token] of json.matchAll(/"(?:[^"\\]|\\.)*"?|[[\]{}]/gs)) {
+    if (token === '[' || token === '{') deepest = Math.max(deepest, ++depth);
+    else if (token === ']' || token === '}') depth--;
+  }
+  return deepest;
 }

@@ -2,7 +2,17 @@ import { readFile } from 'node:fs/promises';
 import type { FastifyInstance } from 'fastify';
 
 const BUILT = new URL('../../dist/', import.meta.url);
-const SCRIPTS = ['main', 'dom', 'client', 'chart', 'overview', 'tables', 'flush', 'advice'];
+const SCRIPTS = [
+  'main',
+  'dom',
+  'client',
+  'chart',
+  'overview',
+  'calls',
+  'tables',
+  'flush',
+  'advice',
+];
 
 /** The URLs mirror the build's folders, so that the scripts' relative imports hold. */
 const FILES: readonly (readonly [url: string, file: string, type: string])[] = [

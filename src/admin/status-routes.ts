@@ -1,27 +1,22 @@
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
-import { explainExactness, explainLogState } from '../changes/log-state.js';
-import { ownUser } from '../config/kerberos-settings.js';
 import { missingReplicas, modeInForce } from '../metrics/definitions.js';
 import { jmxRow } from '../metrics/jmx.js';
+import { realSchemaWarning } from '../read/sql/real-schema.js';
 import { formatAddress } from '../runtime/address.js';
-import { every } from '../runtime/clock.js';
+import { trueWithin } from '../runtime/clock.js';
 import { VERSION } from '../runtime/version.js';
-import { STATUS } from './api.js';
+import { CALLS, STATUS } from './api.js';
 import type { Sample, Status } from './api.js';
+import { callsOf } from './calls.js';
+import type { History } from './history.js';
 import { addJsonRoute } from './json-route.js';
+import { explainLog } from './remedies.js';
 import type { AdminView } from './view.js';
 
-const SAMPLE_MS = 5000;
-const KEPT_SAMPLES = 720;
-
-function explanationOf({ eventLog, settings }: AdminView): string | null {
-  if (!eventLog?.state) return null;
-  const meaning = explainLogState(eventLog.state, ownUser(settings));
-  if (eventLog.state !== 'usable') return meaning;
-  const relays = settings['cache.freshness'] === 'strict' && eventLog.exactness !== 'exact';
-  return `${meaning}. ${explainExactness(eventLog.exactness)}${relays ? '. So strict sends every read to the metastore' : ''}`;
-}
+/** The page asks often, so that a metastore which nothing else calls is soon seen to be down. */
+const QUIET_MS = 5000;
+const CHECK_DEADLINE_MS = 1000;
 
 function statusOf(view: AdminView, history: Sample[]): Status {
   const { cache, policy, upstream, eventLog, replicas } = view;
@@ -46,7 +41,7 @@ function statusOf(view: AdminView, history: Sample[]): Status {
       in_force: modeInForce(view),
       event_log: state ?? null,
       exactness: eventLog?.exactness ?? null,
-      explanation: explanationOf(view),
+      explanation: explainLog(view),
       event_lag_seconds: eventLog?.lagMs === undefined ? null : eventLog.lagMs / 1000,
     },
     cluster: replicas
@@ -59,29 +54,14 @@ function statusOf(view: AdminView, history: Sample[]): Status {
           })),
         }
       : null,
+    warnings: view.realSchema?.exists ? [realSchemaWarning(view.settings['sql.schema'] ?? '')] : [],
     refused_writes: view.callTimes.byOutcome.refused.count,
     history,
   };
 }
 
-export function addStatusRoutes(admin: FastifyInstance, view: AdminView): void {
-  const { clock, policy, callTimes } = view;
-  const regions = Object.values(policy.regions);
-  const sample = (): Omit<Sample, 'age_seconds'> & { at: number } => ({
-    at: clock.now(),
-    hits: regions.reduce((sum, { hits }) => sum + hits, 0),
-    misses: regions.reduce((sum, { misses }) => sum + misses, 0),
-    calls_saved: callTimes.byOutcome.hit.count,
-  });
-  const samples = [sample()];
-  const stopSampling = every(clock, SAMPLE_MS, () => {
-    if (samples.push(sample()) > KEPT_SAMPLES) samples.shift();
-  });
-  admin.addHook('onClose', (_, done) => {
-    stopSampling();
-    done();
-  });
-
+export function addStatusRoutes(admin: FastifyInstance, view: AdminView, history: History): void {
+  const { clock, policy, liveness } = view;
   const columns = Object.keys(jmxRow(policy.regions)).map(
     (column) => [column, z.number()] as const,
   );
@@ -98,11 +78,30 @@ export function addStatusRoutes(admin: FastifyInstance, view: AdminView): void {
     url: '/v1/status',
     summary: 'Memory, metastore health, freshness and recent totals',
     output: STATUS,
-    handle() {
-      const history = [...samples, sample()].map(({ at, ...totals }) => {
-        return { age_seconds: Math.round(clock.now() - at) / 1000, ...totals };
-      });
-      return statusOf(view, history);
+    async handle() {
+      await trueWithin(
+        clock,
+        CHECK_DEADLINE_MS,
+        liveness.checkQuietFor(QUIET_MS).then(() => true),
+      );
+      const samples = [...history.samples, history.now()].map(
+        ({ at, hits, misses, savedCalls }) => {
+          return {
+            age_seconds: Math.round(clock.now() - at) / 1000,
+            hits,
+            misses,
+            calls_saved: savedCalls,
+          };
+        },
+      );
+      return statusOf(view, samples);
     },
+  });
+
+  addJsonRoute(admin, {
+    url: '/v1/calls',
+    summary: 'The share of calls that never reached the metastore, and why the others did',
+    output: CALLS,
+    handle: () => callsOf(view, history),
   });
 }

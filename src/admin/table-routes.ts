@@ -5,14 +5,17 @@ import type { Region } from '../cache/types.js';
 import { tablePath } from '../changes/scopes.js';
 import { splitCatalog } from '../hive/names.js';
 import type { TableName } from '../hive/names.js';
+import { escapeValue } from '../hive/partition-names.js';
 import { Pacer } from '../runtime/pacer.js';
 import { MOST_READ, TABLE_LOOKUP } from './api.js';
-import type { CachedPart } from './api.js';
+import type { CachedPart, TableLookup } from './api.js';
 import { countUpTo, NAME } from './input.js';
 import { addJsonRoute } from './json-route.js';
 import type { AdminView } from './view.js';
+import { whyNotCached } from './why-not-cached.js';
 
 const LOOKUP_STRIDE = 20_000;
+const NAMED_PARTITIONS = 100;
 
 function named({ catalog, database, table }: TableName): NamedTable {
   return { catalog_name: catalog, schema_name: database, table_name: table };
@@ -47,6 +50,28 @@ async function cachedParts(
   return [...parts.values()];
 }
 
+/** A partition's id has its escaped values, with slashes between. */
+async function cachedPartitions(
+  name: TableName,
+  { cache, invalidator }: AdminView,
+): Promise<Pick<TableLookup, 'partitions' | 'partition_count'>> {
+  const columns = invalidator.columnsOf(name)?.map((column) => `${escapeValue(column)}=`) ?? [];
+  const partitions: string[] = [];
+  const pacer = new Pacer(LOOKUP_STRIDE);
+  let count = 0;
+  for (const id of cache.itemsAt(tablePath(name, 'partitions'))) {
+    if (count++ < NAMED_PARTITIONS)
+      partitions.push(
+        id
+          .split('/')
+          .map((value, at) => (columns[at] ?? '') + value)
+          .join('/'),
+      );
+    if (pacer.due()) await pacer.pause();
+  }
+  return { partition_count: count, partitions: partitions.sort() };
+}
+
 export function addTableRoutes(admin: FastifyInstance, view: AdminView): void {
   const { workload, policy, invalidator } = view;
 
@@ -73,11 +98,14 @@ export function addTableRoutes(admin: FastifyInstance, view: AdminView): void {
     async handle({ catalog_name: catalog, schema_name: schema, table_name: table }) {
       const { catalog: prefix, database } = splitCatalog(schema);
       const name = { catalog: (prefix || catalog) ?? policy.defaultCatalog, database, table };
+      const cached = await cachedParts(name, view);
       return {
         ...named(name),
         excluded: policy.exclusions.covers(database, table),
         partition_columns: invalidator.columnsOf(name) ?? null,
-        cached: await cachedParts(name, view),
+        cached,
+        ...(await cachedPartitions(name, view)),
+        why_not_cached: cached.length > 0 ? null : whyNotCached(name, view),
       };
     },
   });

@@ -46,10 +46,22 @@ const LAYOUT = NAMED_TABLE.extend({
   findings: z.array(FINDING).describe('At least one.'),
 }).describe('One table, over the partitions that were read.');
 
+export const BYPASS = z.object({
+  reason: text('As in the metrics.'),
+  calls: integer('Reads that bypassed the cache for it.'),
+  meaning: text('What such a read is like.'),
+  remedy: text('What to do.'),
+});
+
+export const OBSTACLE = BYPASS.extend({ share_of_reads: number('From 0 to 1.') })
+  .nullable()
+  .describe('The reason that kept most reads from the cache in the last hour, if one dominates.');
+
 export const ADVICE = z
   .object({
     trino_release: text('The release that the properties and SQL were tried on.'),
     window_seconds: number('The period covered.'),
+    obstacle: OBSTACLE,
     coverage: z
       .object({
         enabled: z.boolean().describe('advice.enabled.'),
@@ -99,3 +111,4 @@ export type NamedTable = z.infer<typeof NAMED_TABLE>;
 export type Finding = z.infer<typeof FINDING>;
 export type Layout = z.infer<typeof LAYOUT>;
 export type Advice = z.infer<typeof ADVICE>;
+export type Obstacle = NonNullable<z.infer<typeof OBSTACLE>>;

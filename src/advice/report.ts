@@ -1,4 +1,4 @@
-import type { Advice } from './advice.js';
+import type { Advice, Obstacle } from './advice.js';
 import { layoutOf } from './layout.js';
 import type { Footprint, TableUsage } from './table-usage.js';
 import type { Workload } from './workload.js';
@@ -19,7 +19,12 @@ function sum(tables: readonly Measured[], figure: (footprint: Footprint) => numb
   return tables.reduce((total, { footprint }) => total + figure(footprint), 0);
 }
 
-export function buildAdvice(workload: Workload, workers: number, trinoCatalog: string): Advice {
+export function buildAdvice(
+  workload: Workload,
+  workers: number,
+  trinoCatalog: string,
+  obstacle: Obstacle | null = null,
+): Advice {
   const tables = workload
     .tables()
     .filter(
@@ -38,6 +43,7 @@ export function buildAdvice(workload: Workload, workers: number, trinoCatalog: s
   return {
     trino_release: TRINO_RELEASE,
     window_seconds: workload.windowSeconds,
+    obstacle,
     coverage: {
       enabled: workload.enabled,
       tables: tables.length,
@@ -61,11 +67,14 @@ export function buildAdvice(workload: Workload, workers: number, trinoCatalog: s
 
 function fileStatusCache(tables: readonly Measured[]): Advice['file_status_cache'] {
   const chosen = tables
-    .filter(({ usage: { facts, name, reads, changes } }) => {
+    .filter(({ usage: { facts, name, reads, changes }, footprint }) => {
       // The property has no way to quote a name.
       const plain = /^\w+$/.test(name.database) && /^\w+$/.test(name.table);
+      // A partitioned table of which no partition was read has none of either.
+      const hasFiles = footprint.files > 0 || footprint.unsized > 0;
       return (
         plain &&
+        hasFiles &&
         facts?.format === 'hive' &&
         reads >= Math.max(OFTEN_READ, changes * READS_PER_CHANGE)
       );

@@ -1,4 +1,4 @@
-import type { Advice, Layout } from './advice.js';
+import type { Advice, Layout, Obstacle } from './advice.js';
 
 /* The report in words. The page loads this file too, so it imports nothing that runs. */
 
@@ -112,7 +112,25 @@ function layoutPassage(table: Layout): Passage {
   };
 }
 
+export function describeObstacle({
+  reason,
+  share_of_reads: share,
+  meaning,
+  remedy,
+}: Obstacle): string {
+  const percent = Math.round(share * 100);
+  return `In the last hour, ${percent}% of reads bypassed the cache for the reason "${reason}". ${meaning} ${remedy}`;
+}
+
 export function passagesOf(advice: Advice): Passage[] {
+  const { obstacle } = advice;
+  const first = obstacle
+    ? [{ heading: 'Why reads are not cached', parts: [describeObstacle(obstacle)] }]
+    : [];
+  return [...first, ...workloadPassages(advice)];
+}
+
+function workloadPassages(advice: Advice): Passage[] {
   if (!advice.coverage.enabled)
     return [
       { heading: 'Workload', parts: ['Nothing is counted, because advice.enabled is false.'] },

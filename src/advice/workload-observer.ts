@@ -37,6 +37,10 @@ export class WorkloadObserver {
   }
 
   counterOf({ rule, named }: ReadCall): ReadCounter | undefined {
+    if (rule.lists && rule.lists.of !== 'databases') {
+      const database = /^\w{1,128}$/.test(named?.database ?? '') ? named?.database : undefined;
+      return () => this.#workload.browsing.noteListing(database);
+    }
     const counted = rule.shows?.object === 'table' && isTable(named);
     return counted ? this.#workload.readCounter(named) : undefined;
   }

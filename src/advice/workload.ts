@@ -3,6 +3,7 @@ import type { Change } from '../changes/change.js';
 import type { TableName } from '../hive/names.js';
 import { every } from '../runtime/clock.js';
 import type { Cancel, Clock } from '../runtime/clock.js';
+import { Browsing } from './browsing.js';
 import { TableUsage, WINDOW_STEPS } from './table-usage.js';
 import type { Size, TableFacts } from './table-usage.js';
 
@@ -23,6 +24,7 @@ export class Workload {
   /** False unless a `WorkloadObserver` feeds it, which `advice.enabled` decides. */
   enabled = false;
   readonly close: Cancel;
+  readonly browsing: Browsing;
   readonly #clock: Clock;
   readonly #windowMs: number;
   readonly #startedAt: number;
@@ -36,6 +38,7 @@ export class Workload {
 
   constructor(clock: Clock, windowMs: number) {
     this.#clock = clock;
+    this.browsing = new Browsing(clock);
     this.#windowMs = windowMs;
     this.#startedAt = clock.now();
     this.#tables = new LRUCache({
@@ -105,7 +108,7 @@ export class Workload {
         step = this.#step;
       }
       this.#see(this.#users, user, WORKLOAD_LIMITS.users);
-      if (usage) usage.readsInStep++;
+      if (usage && !this.browsing.covers(usage)) usage.readsInStep++;
     };
   }
 

@@ -11,6 +11,7 @@ import { trueWithin } from '../runtime/clock.js';
 import { loadKerberos } from './load-kerberos.js';
 import { createParts } from './parts.js';
 import type { Dependencies, Parts } from './parts.js';
+import { ownIdentity } from './security.js';
 
 export interface App {
   readonly parts: Parts;
@@ -70,6 +71,7 @@ export async function startApp(
   const contacts = Promise.all([
     upstream.probeAll(),
     serverTraits.confirm(),
+    parts.realSchema?.isThereFor(ownIdentity(settings)),
     eventLog?.start(),
     replicas?.start(parts.leases, parts.peers),
   ]);

@@ -5,8 +5,10 @@ import type { Rule } from '../hive/rules.js';
 import { identityOf } from '../identity/identity.js';
 import type { Identity } from '../identity/identity.js';
 import { acceptSetUgi, ignoreSetUgi, SET_UGI_RULES } from '../identity/set-ugi.js';
+import type { CallCounts } from '../metrics/call-counts.js';
 import type { CallTimes } from '../metrics/call-times.js';
 import type { ReadPath } from '../read/read-path.js';
+import type { SqlSchema } from '../read/sql/sql-schema.js';
 import type { Clock } from '../runtime/clock.js';
 import type { Answer, CallHandler, ClientAddress, Response } from '../transport/response.js';
 import { Configurer } from '../upstream/configurer.js';
@@ -29,6 +31,8 @@ export interface DispatcherParts {
   readonly writes: WritePath;
   readonly ledger: Pick<Ledger, 'keepSuspects'>;
   readonly callTimes: CallTimes;
+  readonly callCounts: CallCounts;
+  readonly sql: SqlSchema | undefined;
   readonly audit: AuditLog | undefined;
   /** With Kerberos only. */
   readonly tokenCalls: TokenCalls | undefined;
@@ -81,6 +85,14 @@ export class Dispatcher {
   }
 
   #route(call: Message, rule: Rule, session: Session, arrivedAt: number, now: number): Answer {
+    const { sql, clock } = this.#parts;
+    const own = sql?.answer(call, rule, session, () =>
+      this.#toPath(call, rule, session, arrivedAt, clock.now()),
+    );
+    return own ?? this.#toPath(call, rule, session, arrivedAt, now);
+  }
+
+  #toPath(call: Message, rule: Rule, session: Session, arrivedAt: number, now: number): Answer {
     switch (rule.kind) {
       case 'read':
         return this.#parts.reads.read(call, rule, session, now);
@@ -118,10 +130,11 @@ export class Dispatcher {
     startedAt: number,
     response: Response,
   ): Response {
-    const { clock, callTimes, audit, log } = this.#parts;
+    const { clock, callTimes, callCounts, audit, log } = this.#parts;
     const { outcome, reason } = response;
     const ms = clock.now() - startedAt;
     callTimes.observe(outcome, ms);
+    callCounts.count(call.name, outcome);
     audit?.record(call, rule, session, response);
     if (log.levelVal <= DEBUG_LEVEL) {
       const [{ identity, client }, method] = [session, call.name];

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
+import { sqlContent } from '../admin/sql-content.js';
 import { WorkloadObserver } from '../advice/workload-observer.js';
 import { Workload } from '../advice/workload.js';
 import { Cache } from '../cache/cache.js';
@@ -13,9 +14,13 @@ import { maxBytesInFlight } from '../config/settings.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls, metastoreTls } from '../config/tls-files.js';
 import type { Kerberos } from '../identity/kerberos/types.js';
+import { CallCounts } from '../metrics/call-counts.js';
 import { CallTimes } from '../metrics/call-times.js';
+import { LastEvents } from '../read/last-events.js';
 import { ReadPath } from '../read/read-path.js';
 import { ReadPolicy } from '../read/read-policy.js';
+import { RealSchema } from '../read/sql/real-schema.js';
+import { SqlSchema } from '../read/sql/sql-schema.js';
 import { formatAddress } from '../runtime/address.js';
 import { Budget } from '../runtime/budget.js';
 import type { Clock } from '../runtime/clock.js';
@@ -23,6 +28,7 @@ import { ThrottledLog } from '../runtime/throttled-log.js';
 import { createConnector } from '../transport/connector.js';
 import type { Connector } from '../transport/connector.js';
 import { Listener } from '../transport/listener.js';
+import { Liveness } from '../upstream/liveness.js';
 import { RestartWait } from '../upstream/restart-wait.js';
 import { ServerTraits, SHARING_MEANS } from '../upstream/server-traits.js';
 import { Upstream } from '../upstream/upstream.js';
@@ -71,6 +77,10 @@ export interface Parts {
   readonly writes: WritePath;
   readonly dispatcher: Dispatcher;
   readonly callTimes: CallTimes;
+  readonly callCounts: CallCounts;
+  readonly lastEvents: LastEvents;
+  readonly liveness: Liveness;
+  readonly realSchema: RealSchema | undefined;
   readonly audit: AuditLog | undefined;
   readonly listener: Listener;
 }
@@ -152,7 +162,9 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     maxRefreshes: settings['hive.metastore-refresh-max-threads'],
   });
   const workload = new Workload(clock, settings['advice.window']);
+  const lastEvents = new LastEvents(clock);
   const invalidator = new Invalidator(cache, (change, source) => {
+    lastEvents.noteChange(change, source);
     if (source !== 'flush' && source !== 'reset') workload.noteChange(change);
   });
   const eventLog =
@@ -183,7 +195,7 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
 
   const observer = settings['advice.enabled'] ? new WorkloadObserver(workload, log) : undefined;
   const reads = new ReadPath({
-    ...{ clock, cache, budget, policy },
+    ...{ clock, cache, budget, policy, lastEvents },
     ...{ upstream, serverTraits, eventLog, replicas, observer },
   });
   const guard = new Guard(cache, ledger, {
@@ -202,14 +214,33 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     ...{ defaultCatalog, quarantineMs, leases, locks, guard },
     ...{ eventLog, replicas, observer, log, warnings },
   });
-  const callTimes = new CallTimes();
+  const [callTimes, callCounts] = [new CallTimes(), new CallCounts()];
+  const connectTimeout = settings['hive.metastore.thrift.client.connect-timeout'];
+  const liveness = new Liveness(upstream.servers, identity, clock, connectTimeout);
+  const database = settings['sql.schema'] ?? '';
+  const realSchema = database ? new RealSchema(database, upstream, clock, log) : undefined;
+  const content = sqlContent(database, replicaName(settings), () => parts);
+  const sql =
+    realSchema && new SqlSchema({ catalog: defaultCatalog, database }, realSchema, content);
   const security = createSecurity(settings, upstream, dependencies);
   const auditTarget = settings['audit.log'];
   const audit = auditTarget
     ? new AuditLog(auditTarget, { log, warnings, defaultCatalog })
     : undefined;
   const dispatcher = new Dispatcher({
-    ...{ clock, log, upstream, restartWait, reads, writes, ledger, callTimes, audit },
+    ...{
+      clock,
+      log,
+      upstream,
+      restartWait,
+      reads,
+      writes,
+      ledger,
+      callTimes,
+      callCounts,
+      audit,
+      sql,
+    },
     tokenCalls: security?.tokenCalls,
   });
   const listener = new Listener({
@@ -227,9 +258,11 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
     warnings,
   });
 
-  return {
+  const parts: Parts = {
+    ...{ callCounts, lastEvents, liveness, realSchema },
     ...{ clock, log, logOutput, settings, budget, policy, cache, workload, callTimes },
     ...{ upstream, restartWait, invalidator, eventLog, replicas, leases, ledger, peers, guard },
     ...{ serverTraits, reads, writes, dispatcher, listener, audit },
   };
+  return parts;
 }

@@ -182,6 +182,17 @@ export class Cache<Answer> {
     }
   }
 
+  /** The items at the path that are stored as found. */
+  *itemsAt(path: Path): Generator<string> {
+    const node = this.#store.root.descend(path);
+    for (const item of node?.items?.keys() ?? [])
+      if (node?.slotsOf(item).some(({ stamp }) => stamp && !stamp.missing)) yield item;
+  }
+
+  isHeld(path: Path): boolean {
+    return this.#holds.covers({ path, item: '' });
+  }
+
   /** Puts the hits among the next `KEY_STRIDE` keys into `values`. */
   #lookUp(
     query: Query<Answer>,

@@ -40,6 +40,20 @@ export function explainExactness(exactness: Exactness): string {
   }
 }
 
+const LISTENER_SETTING =
+  'hive.metastore.transactional.event.listeners=org.apache.hive.hcatalog.listener.DbNotificationListener';
+
+/** What would make the log exact, where an operator can do anything. */
+export function exactnessRemedy(exactness: Exactness): string | undefined {
+  const remedies: Partial<Record<Exactness, string>> = {
+    setting: 'Remove events.exact, if every metastore process has the listener',
+    hive_version: 'It is exact on Hive 3.1 to 4.2',
+    listener: `Set ${LISTENER_SETTING} on every metastore`,
+    repeated_id: "Restart the proxy once the metastore's database is not Derby",
+  };
+  return remedies[exactness];
+}
+
 /** What the state means, with the metastore settings that would mend it. */
 export function explainLogState(state: LogState, user: string | undefined): string {
   switch (state) {
@@ -50,16 +64,15 @@ export function explainLogState(state: LogState, user: string | undefined): stri
     case 'off':
       return (
         "The metastore's event log is off. To turn it on, put hive-hcatalog-server-extensions on " +
-        "the metastore's class path and set hive.metastore.transactional.event.listeners=" +
-        'org.apache.hive.hcatalog.listener.DbNotificationListener'
+        "the metastore's class path and set " +
+        LISTENER_SETTING
       );
     case 'refused':
       return (
         'The metastore refuses to show its event log. ' +
         (user === undefined ? 'Set hive.metastore.username here. ' : '') +
-        `On the metastore, set hadoop.proxyuser.${user ?? 'USER'}.hosts to this host and ` +
-        `hadoop.proxyuser.${user ?? 'USER'}.groups=* in core-site.xml, or set ` +
-        'hive.metastore.event.db.notification.api.auth=false'
+        `On the metastore, set hadoop.proxyuser.${user ?? 'USER'}.hosts to this host's address ` +
+        'in core-site.xml, or set hive.metastore.event.db.notification.api.auth=false'
       );
     case 'unreachable':
       return "The metastore's event log cannot be reached";

@@ -1,24 +1,20 @@
 import { pino } from 'pino';
+import type { Logger } from 'pino';
 import { requireAuditFile } from '../app/audit-log.js';
 import { loadKerberos } from '../app/load-kerberos.js';
 import { createStream, createUpstream } from '../app/parts.js';
 import { ownIdentity } from '../app/security.js';
-import { LogReader } from '../changes/log-reader.js';
-import { explainExactness, explainLogState } from '../changes/log-state.js';
-import type { LogState } from '../changes/log-state.js';
-import { ServerSurvey } from '../changes/server-survey.js';
 import { refuseOwnAddress } from '../config/addresses.js';
-import { ownUser } from '../config/kerberos-settings.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls } from '../config/tls-files.js';
+import { RealSchema, realSchemaWarning } from '../read/sql/real-schema.js';
 import { formatAddress } from '../runtime/address.js';
 import { systemClock } from '../runtime/clock.js';
 import { causeOf, quoted } from '../runtime/errors.js';
-import { UpstreamError } from '../upstream/errors.js';
 import { callOver } from '../upstream/own-calls.js';
-import { ServerTraits, SHARING_MEANS } from '../upstream/server-traits.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { checkLogins, checkOwnTicket, checkTokens } from './check-kerberos.js';
+import { checkModes } from './check-modes.js';
 import type { Finding } from './finding.js';
 import { settingsFrom } from './options.js';
 import type { SettingOptions } from './options.js';
@@ -57,8 +53,8 @@ export async function check(options: SettingOptions & { user?: string }): Promis
   if (canAsk) {
     report(
       ...(await checkCatalog(upstream, settings)),
-      ...(await checkEventLog(upstream, settings)),
-      ...(await checkSharing(upstream, settings)),
+      ...(await checkModes(upstream, settings)),
+      ...(await checkSqlSchema(upstream, settings, log)),
     );
   }
   upstream.close();
@@ -82,61 +78,19 @@ async function checkCatalog(upstream: Upstream, settings: Settings): Promise<Fin
   ];
 }
 
-async function checkEventLog(upstream: Upstream, settings: Settings): Promise<Finding[]> {
-  const reader = new LogReader(upstream, ownIdentity(settings));
-  let state: LogState;
-  try {
-    const id = await reader.currentId();
-    state = !(await reader.hasListener()) ? 'off' : id > 0 ? 'usable' : 'empty';
-  } catch (error) {
-    state = error instanceof UpstreamError ? 'unreachable' : 'refused';
-  }
-  reader.close();
-
-  const meaning = explainLogState(state, ownUser(settings));
-  const freshness = settings['cache.freshness'];
-  if (state === 'usable' || state === 'empty')
-    return [['ok', meaning], ...(await checkExactness(upstream, settings))];
-  if (freshness === 'ttl') return [['ok', `cache.freshness=ttl needs no event log. ${meaning}`]];
-  if (freshness === 'strict') return [['failed', `${meaning}. Until then, strict caches nothing`]];
+async function checkSqlSchema(
+  upstream: Upstream,
+  settings: Settings,
+  log: Logger,
+): Promise<Finding[]> {
+  const name = settings['sql.schema'];
+  if (name === undefined) return [];
+  const real = new RealSchema(name, upstream, systemClock, log);
+  await real.isThereFor(ownIdentity(settings));
   return [
-    ['warning', `${meaning}. Until then, outside changes show only after the refresh or TTL`],
-  ];
-}
-
-async function checkExactness(upstream: Upstream, settings: Settings): Promise<Finding[]> {
-  const { 'cache.freshness': freshness, 'events.exact': setting } = settings;
-  if (freshness === 'ttl') return [];
-  if (setting === 'true')
-    return [['ok', 'The event log is taken to be exact, because events.exact is true']];
-  const survey = new ServerSurvey(upstream, ownIdentity(settings));
-  if (setting === 'auto') await survey.update();
-  const exactness = setting === 'auto' ? survey.exactness : 'setting';
-  const meaning = explainExactness(exactness);
-  if (exactness === 'exact') return [['ok', meaning]];
-  if (freshness === 'strict') return [['failed', `${meaning}. So strict caches nothing`]];
-  return [
-    [
-      'ok',
-      `${meaning}. Outside changes still show, but Iceberg tables and "not found" for a table are not cached`,
-    ],
-  ];
-}
-
-async function checkSharing(upstream: Upstream, settings: Settings): Promise<Finding[]> {
-  const setting = settings['cache.share-between-users'];
-  if (setting === 'false') return [];
-  const identity = ownIdentity(settings);
-  const traits = new ServerTraits(upstream, identity, systemClock);
-  await traits.update();
-  traits.stop();
-  const { sharing } = traits.current;
-  if (setting === 'auto' || sharing === 'all') return [['ok', SHARING_MEANS[sharing]]];
-  return [
-    [
-      'warning',
-      'cache.share-between-users is true, but the metastore may answer users differently',
-    ],
+    real.exists
+      ? ['failed', realSchemaWarning(name)]
+      : ['ok', `The schema ${name} is free for the proxy's views`],
   ];
 }
 

@@ -1,4 +1,5 @@
 import type { FlushAnswer } from '../admin/api.js';
+import { parseScope } from '../admin/flush-scope.js';
 import { UsageError } from '../runtime/errors.js';
 import { callAdmin } from './admin-client.js';
 import type { ClientOptions } from './admin-client.js';
@@ -16,19 +17,16 @@ export async function flush(scope: string | undefined, options: FlushOptions): P
   if (all && narrowed) throw new UsageError('--all flushes everything, so it takes no scope');
   if (!all && !narrowed)
     throw new UsageError('name a SCHEMA or SCHEMA.TABLE, or pass --all to flush everything');
-  const names = scope?.split('.') ?? [];
-  if (names.length > 2 || names.includes('')) {
-    throw new UsageError("the scope is SCHEMA or SCHEMA.TABLE, without Trino's catalog");
-  }
-  if (partition && names.length < 2) throw new UsageError('--partition needs a SCHEMA.TABLE');
+  const named = scope === undefined ? {} : parseScope(scope, 'command');
+  if (partition && (named.table_name === undefined || named.partition_columns))
+    throw new UsageError('--partition needs a SCHEMA.TABLE');
 
   const pairs = partition?.map((text) => splitPair('--partition', 'COLUMN=VALUE', text));
   const { flushed, warning } = await callAdmin<FlushAnswer>(options, '/v1/flush_metadata_cache', {
     catalog_name: catalog,
-    schema_name: names[0],
-    table_name: names[1],
     partition_columns: pairs?.map(([column]) => column),
     partition_values: pairs?.map(([, value]) => value),
+    ...named,
   });
   console.log(`Flushed ${flushed} ${flushed === 1 ? 'entry' : 'entries'}`);
   if (warning) console.error(`warning: ${warning}`);

@@ -30,7 +30,7 @@ withClientOptions(
   program
     .command('flush')
     .description('drop cached entries of a running proxy')
-    .argument('[scope]', 'SCHEMA or SCHEMA.TABLE')
+    .argument('[scope]', 'SCHEMA or SCHEMA.TABLE; a name with a dot goes in double quotes')
     .option(
       '--partition <column=value>',
       'only partitions with this value; may be repeated',
@@ -43,7 +43,9 @@ withClientOptions(
 withClientOptions(
   program
     .command('stats')
-    .description("show the figures of Trino's JMX cachinghivemetastore table")
+    .description(
+      "show the calls saved, Trino's JMX cachinghivemetastore table, and why reads were not cached",
+    )
     .option('--json', "print JSON with the JMX table's column names")
     .option('--watch', 'show them again every two seconds'),
 ).action(stats);

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { closest, distance } from 'fastest-levenshtein';
 import { causeOf, quoted, UsageError } from '../runtime/errors.js';
-import { isTrinoKey, unsupportedBecause } from './trino-properties.js';
+import { isTrinoKey, OLDER_NAMES, unsupportedBecause } from './trino-properties.js';
 import { kerberosSettings } from './kerberos-settings.js';
 import { parseProperties } from './properties-file.js';
 import type { Assignment } from './properties-file.js';
@@ -34,6 +34,10 @@ export function loadSettings({ file, environment, flags }: SettingSources): Load
 
   const chosen = new Map<string, Assignment>();
   for (const assignment of assignments) {
+    const present = OLDER_NAMES.get(assignment.key);
+    // The present name wins, wherever it stands.
+    if (present && chosen.get(present)?.key !== present) chosen.set(present, assignment);
+    if (present) continue;
     if (SETTINGS.has(assignment.key as SettingKey)) chosen.set(assignment.key, assignment);
     else warnings.push(ignoreOrRefuse(assignment));
   }
@@ -82,7 +86,7 @@ function ignoreOrRefuse({ key, value, origin }: Assignment): string {
   if (unsupported) throw new UsageError(`${origin}: ${quoted(key)} is set, but ${unsupported}`);
   const probe = key.slice(0, 200).toLowerCase();
   const nearest = closest(probe, KEYS);
-  if (isTrinoKey(key) && distance(probe, nearest) > SLIP_DISTANCE) {
+  if (isTrinoKey(key, distance(probe, nearest) <= SLIP_DISTANCE)) {
     return `${origin}: ignored ${quoted(key)}, a Trino setting that means nothing here`;
   }
   throw new UsageError(
@@ -123,6 +127,10 @@ function warningsAbout(settings: Settings): string[] {
     [
       hasKerberos && !!settings['cluster.valkey-url'] && !settings['thrift.tokens.secret'],
       'thrift.tokens.secret is not set, so a delegation token works only on the replica that issued it',
+    ],
+    [
+      !!settings['sql.flush-users'] && !settings['sql.schema'],
+      'sql.flush-users has no effect without sql.schema',
     ],
     [ttl === 0, 'hive.metastore-cache-ttl is 0s, so nothing is cached'],
     [

@@ -16,6 +16,7 @@ import {
   someOf,
   valkeyUrl,
   word,
+  words,
 } from './values.js';
 import type { ValueType } from './values.js';
 
@@ -58,6 +59,10 @@ const catalogName: ValueType<string> = {
   ...word,
   parse: (text) => word.parse(text)?.toLowerCase(),
 };
+const schemaName: ValueType<string> = {
+  expected: 'a name of up to 128 letters, digits and underscores, such as hms_cache',
+  parse: (text) => (/^[a-z]\w{0,127}$/i.test(text) ? text.toLowerCase() : undefined),
+};
 const token = matching(/^[\x21-\x7e]+$/, 'printable ASCII without spaces');
 
 const ttlByCache = Object.fromEntries(
@@ -74,7 +79,7 @@ export const SETTING_GROUPS = {
     'hive.metastore.uri': preset(metastoreUris, 'thrift://localhost:9083', 'The metastore. Of several, the first one that is up takes the calls.'),
     'hive.metastore.username': optional(word, 'none', "The user for the proxy's own calls to the event log. Clients' calls run as the client's user. With Kerberos, the proxy's principal takes its place."),
     'hive.metastore.thrift.client.connect-timeout': preset(timeout, '5s', 'The wait for a connection. A server that is silent this long in a call is probed, and given up if the probe takes as long.'),
-    'hive.metastore.thrift.client.read-timeout': preset(timeout, '2m', 'How long a live server may stay silent in a read. A write is awaited while its socket lives.'),
+    'hive.metastore.thrift.client.read-timeout': preset(timeout, '2m', 'How long a live server may stay silent in a read. A write is awaited while its socket lives. Its older name `hive.metastore-timeout` works too.'),
     'metastore.max-connections': preset(count, '100', 'The cap on pooled connections to each metastore, for all users together.'),
     'metastore.max-queued-calls': preset(count, '10000', 'Calls of one kind (locks, writes, reads, refreshes) that may wait for a connection. Beyond that, one of the user with the most is refused at once.'),
     'metastore.queue-timeout': preset(timeout, '10s', 'How long a call may wait for a connection.'),
@@ -134,6 +139,8 @@ export const SETTING_GROUPS = {
   Administration: {
     'admin.listen': preset(address, '127.0.0.1:9085', 'Where the page, the metrics and the admin routes are served.'),
     'admin.token': optional(token, 'none', 'The bearer token for `/v1/` routes. Without one, they answer loopback callers only.', { live: true, secret: true }),
+    'sql.schema': optional(schemaName, 'none', 'Turns on [figures and flushes in SQL](sql.md), in a schema of this name, such as `hms_cache`.'),
+    'sql.flush-users': optional(words, 'everyone', 'The users who may flush through that schema, with commas between.'),
     'audit.log': optional(anyText, 'none', 'Turns on the [audit log](operations.md#the-audit-log): a file to append to, or `stdout`.'),
     'advice.enabled': preset(flag, 'true', 'Whether reads are counted for the most-read tables and the workload report.'),
     'advice.window': preset(duration('1m'), '24h', 'The period that the most-read tables and the workload report cover.'),

@@ -142,3 +142,7 @@ export const addressRanges = listOf(
     return net.isIP(network) && prefix !== undefined ? { network, prefix, family } : undefined;
   },
 );
+
+export const words = listOf('names without quotes or spaces, with commas between', (text) =>
+  word.parse(text),
+);

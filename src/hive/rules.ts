@@ -78,6 +78,16 @@ export interface SelectShape {
   readonly limit?: number;
 }
 
+/** A read that lists databases or tables. Ids are of the arguments that narrow it. */
+export interface ListShape {
+  /** `summaries` are structs with a table's database, name, type and comment. */
+  readonly of: 'databases' | 'tables' | 'summaries';
+  readonly pattern?: number;
+  /** One table type, or a list of them. */
+  readonly types?: number;
+  readonly filter?: number;
+}
+
 export interface ReadRule {
   readonly kind: 'read';
   readonly cache: CacheName;
@@ -91,6 +101,9 @@ export interface ReadRule {
   readonly showsUnguarded?: boolean;
   readonly batch?: BatchShape;
   readonly selects?: SelectShape;
+  readonly lists?: ListShape;
+  /** The metastore may work the answer out from a schema file that the table names. */
+  readonly readsSchemaFile?: boolean;
   /** Fields of the target's struct that do not change which partitions the reply has, or their bytes. */
   readonly irrelevant?: readonly number[];
   /** Fields of the target's struct that tie the answer to a transaction, storage or a projection. */
@@ -158,6 +171,8 @@ export interface WriteRule {
   readonly effect: Effect;
   readonly targets: readonly Target[];
   readonly guard?: GuardShape;
+  /** The result field of MetaException, for a write that names its objects. */
+  readonly refusal?: number;
   /** It changes or removes whole objects that its guard does not cover. */
   readonly rewrites?: boolean;
   /** The ids of the transactions that it concerns. */

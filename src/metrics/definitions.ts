@@ -4,17 +4,18 @@ import { EXACTNESS, LOG_STATES } from '../changes/log-state.js';
 import type { MissingMember } from '../changes/membership.js';
 import { formatAddress } from '../runtime/address.js';
 import { VERSION } from '../runtime/version.js';
+import { savedShare } from './call-counts.js';
 import { hitRateOf, missRateOf, requestsOf } from './jmx.js';
 import type { MetricsView } from './view.js';
 
-type Samples = Iterable<readonly [label: string, value: number]>;
+type Samples = Iterable<readonly [labels: string | readonly string[], value: number]>;
 
 export interface MetricDefinition {
   /** A name that ends in `_total` is a counter's, and any other a gauge's. */
   readonly name: string;
   readonly help: string;
-  /** Its values come from a closed set or from the settings, never from a client. */
-  readonly label?: string;
+  /** Their values come from a closed set or from the settings, never from a client. */
+  readonly labels: readonly string[];
   /** Undefined while the feature is off. */
   read(view: MetricsView): number | Samples | undefined;
 }
@@ -39,16 +40,16 @@ function single(
   help: string,
   read: (view: MetricsView) => number | undefined,
 ): MetricDefinition {
-  return { name: `hms_cache_${name}`, help, read };
+  return { name: `hms_cache_${name}`, help, labels: [], read };
 }
 
 function labelled(
   name: string,
-  label: string,
+  label: string | readonly string[],
   help: string,
   read: (view: MetricsView) => Samples | undefined,
 ): MetricDefinition {
-  return { name: `hms_cache_${name}`, help, label, read };
+  return { name: `hms_cache_${name}`, help, labels: [label].flat(), read };
 }
 
 function byCache(name: string, help: string, read: (region: Region) => number): MetricDefinition {
@@ -84,6 +85,8 @@ export const METRICS: readonly MetricDefinition[] = [
   byCache('entries', 'Entries held, expired ones included.', ({ entries }) => entries),
   byCache('bytes', 'Bytes of the entries, with their keys and bookkeeping.', ({ bytes }) => bytes),
 
+  single('saved_calls_ratio', "The share of clients' calls since the start that never reached the metastore. Local ones, such as set_ugi, are left out. Absent before the first call.", ({ callCounts }) => savedShare(callCounts.totals()) ?? undefined),
+  labelled('calls_total', ['method', 'outcome'], "Clients' calls. A method that Hive does not have counts as unknown. A series appears with its first call.", ({ callCounts }) => callCounts.list().map(({ method, outcome, calls }) => [[method, outcome], calls])),
   labelled('bypassed_reads_total', 'reason', 'Read calls that went to the metastore without using the cache.', ({ reads }) => Object.entries(reads.bypasses)),
   single('memory_bytes', 'Bytes counted against cache.max-memory: entries and what they share.', ({ cache }) => cache.bytes),
   single('memory_limit_bytes', 'The setting cache.max-memory.', ({ settings }) => settings['cache.max-memory']),

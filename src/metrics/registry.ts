@@ -25,18 +25,18 @@ export function createScraper(view: MetricsView, withProcess: boolean): Scraper 
 }
 
 function register(registry: Registry, definition: MetricDefinition, view: MetricsView): void {
-  const { name, help, label } = definition;
+  const { name, help, labels } = definition;
   const options = {
     name,
     help,
-    labelNames: label ? [label] : [],
+    labelNames: labels,
     registers: [registry],
     collect(): void {
       metric.reset();
       const value = definition.read(view);
       if (typeof value === 'number') metric.inc(value);
-      else if (!label) metric.remove();
-      else for (const [text, each] of value ?? []) metric.labels(text).inc(each);
+      else if (labels.length === 0) metric.remove();
+      else for (const [texts, each] of value ?? []) metric.labels(...[texts].flat()).inc(each);
     },
   };
   const metric = name.endsWith('_total') ? new Counter(options) : new Gauge(options);

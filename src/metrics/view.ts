@@ -14,6 +14,7 @@ import type { Ledger } from '../write/guard/ledger.js';
 import type { Peers } from '../write/guard/peers.js';
 import type { Leases } from '../write/leases.js';
 import type { WritePath } from '../write/write-path.js';
+import type { CallCounts } from './call-counts.js';
 import type { CallTimes } from './call-times.js';
 
 /** All that metrics may see of the running proxy. `app/` provides it. */
@@ -39,4 +40,5 @@ export interface MetricsView {
   readonly writes: Pick<WritePath, 'unknownMethods'>;
   readonly listener: Pick<Listener, 'connections' | 'rejections'>;
   readonly callTimes: CallTimes;
+  readonly callCounts: Pick<CallCounts, 'list' | 'totals'>;
 }

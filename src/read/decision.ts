@@ -18,6 +18,8 @@ export const BYPASS_REASONS = {
   iceberg:
     'The reply shows an Iceberg table, and `cache.iceberg` is `off` or the log is not exact.',
   materialized_view: 'The reply shows a materialized view.',
+  schema_file:
+    "It asks for a table's columns, and the table has an `avro.schema.url` or is not cached.",
   privileges: 'The reply shows the privileges of a partition.',
 } as const;
 

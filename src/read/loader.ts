@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { WorkloadObserver } from '../advice/workload-observer.js';
+import type { Cache } from '../cache/cache.js';
 import type { Caution, Joining, Key, Loaded, LoadedItem, LoadId, Query } from '../cache/types.js';
 import type { EventLog } from '../changes/event-log.js';
 import type { Pointers } from '../changes/pointers.js';
@@ -22,6 +23,7 @@ import type { Audience } from './prepared-reads.js';
 import type { ReadPolicy } from './read-policy.js';
 
 export interface LoaderParts {
+  readonly cache: Cache<Reply>;
   readonly policy: ReadPolicy;
   readonly upstream: Upstream;
   readonly serverTraits: ServerTraits;
@@ -131,6 +133,8 @@ export class Loader {
     let { items } = interpreted;
     if (read.rule.shows?.object === 'table')
       items = items?.map((item, at) => this.#judgeTable(item, plan.keys[wanted[at]]));
+    if (read.rule.readsSchemaFile && this.#mayHaveSchemaFile(plan.keys[0]))
+      items = items?.map(({ bytes }) => uncached(bytes, 'schema_file'));
     return {
       answer,
       items,
@@ -181,6 +185,11 @@ export class Loader {
     else if (judged.caution === 'check') this.#joining.set(path.join('/'), 'checked');
     else if (this.#joining.size > 0) this.#joining.delete(path.join('/'));
     return judged;
+  }
+
+  /** No event tells of a change to such a file. Avro, and HBase with Avro, name it in a `*.schema.url`. */
+  #mayHaveSchemaFile({ path }: Key): boolean {
+    return this.#parts.cache.peekTracked(path)?.bytes.includes('schema.url') ?? true;
   }
 
   /** Undefined while Iceberg tables are not cached. */

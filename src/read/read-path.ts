@@ -19,6 +19,7 @@ import type { Call, Reply } from '../wire/protocol.js';
 import { assemble, BYTES_PER_KEY, KEYS_SHARE } from './assembly.js';
 import { BYPASS_REASONS } from './decision.js';
 import type { BypassReason } from './decision.js';
+import type { LastEvents } from './last-events.js';
 import { Loader } from './loader.js';
 import { Selector } from './partitions/selector.js';
 import type { Selected, Selecting } from './partitions/selector.js';
@@ -38,6 +39,7 @@ export interface ReadPathParts {
   readonly eventLog: EventLog | undefined;
   readonly replicas: Replicas | undefined;
   readonly observer: WorkloadObserver | undefined;
+  readonly lastEvents: LastEvents;
 }
 
 const UNCOUNTED_KEYS = 16;
@@ -177,14 +179,20 @@ export class ReadPath {
     reason = 'lease',
   ): Response {
     session.noteRead(read.rule, reply);
+    if (outcome === 'miss') this.#parts.lastEvents.noteRead(read.named);
     if (outcome !== 'bypass') return { outcome, reply };
-    this.bypasses[reason as BypassReason]++;
+    this.#noteBypass(read, reason as BypassReason);
     return { outcome, reason, reply };
+  }
+
+  #noteBypass({ named }: ReadCall, reason: BypassReason): void {
+    this.bypasses[reason]++;
+    this.#parts.lastEvents.noteRead(named, reason);
   }
 
   #bypass(prepared: PreparedRead, session: Session, reason: BypassReason): Promise<Response> {
     const { read } = prepared;
-    this.bypasses[reason]++;
+    this.#noteBypass(read, reason);
     this.#parts.policy.regions[read.rule.cache].bypasses +=
       prepared.kind === 'bypass' ? 1 : prepared.plan.keys.length;
     return this.#relay(read, session, reason);

@@ -68,7 +68,7 @@ export function askText(
   );
 }
 
-function encodeStruct(struct: object): Buffer {
+export function encodeStruct(struct: object): Buffer {
   return capture((transport) => {
     (struct as Writable)[Symbol.for('write')](new thrift.TBinaryProtocol(transport));
     transport.flush();

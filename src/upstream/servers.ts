@@ -29,6 +29,7 @@ export class Server implements Address {
   recoveries = 0;
   /** How many calls it has answered. */
   answers = 0;
+  answeredAt = -Infinity;
   /** How many of its pooled connections are in use. */
   lent = 0;
   probing: Promise<void> | undefined;
@@ -133,6 +134,7 @@ export class Servers {
 
   markUp(server: Server): void {
     server.answers++;
+    server.answeredAt = this.#options.clock.now();
     if (!server.failure) return;
     server.failure = undefined;
     server.recoveries++;

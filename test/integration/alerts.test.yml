@@ -4,15 +4,21 @@ tests:
   - name: HmsCacheDown
     interval: 1m
     input_series:
-      - { series: 'up{job="hms-cache"}', values: '1x5 0x5' }
+      - { series: 'up{job="kubernetes-pods",instance="a"}', values: '1x5 0x5 stale' }
+      - { series: 'hms_cache_build_info{job="kubernetes-pods",instance="a"}', values: '1x5 stale' }
+      - { series: 'up{job="kubernetes-pods",instance="not-a-proxy"}', values: '0x20' }
     alert_rule_test:
       - { alertname: HmsCacheDown, eval_time: 5m, exp_alerts: [] }
       - alertname: HmsCacheDown
         eval_time: 8m
         exp_alerts:
-          - exp_labels: { severity: critical, job: hms-cache }
-            exp_annotations:
-              summary: The proxy cannot be scraped.
+          - exp_labels: { severity: critical, job: kubernetes-pods, instance: a }
+            exp_annotations: { summary: The proxy cannot be scraped. }
+      - alertname: HmsCacheDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: The proxy cannot be scraped. }
 
   - name: HmsCacheMetastoreUnreachable
     interval: 1m
@@ -94,6 +100,22 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The cache is too small for the workload. Raise cache.max-memory.
+
+  - name: HmsCacheMostReadsBypass
+    interval: 1m
+    input_series:
+      - { series: 'hms_cache_bypassed_reads_total{reason="iceberg"}', values: '0+6x60' }
+      - { series: 'hms_cache_bypassed_reads_total{reason="lease"}', values: '0+1x60' }
+      - { series: 'hms_cache_calls_total{method="get_table",outcome="bypass"}', values: '0+7x60' }
+      - { series: 'hms_cache_calls_total{method="get_table",outcome="hit"}', values: '0+3x60' }
+    alert_rule_test:
+      - { alertname: HmsCacheMostReadsBypass, eval_time: 20m, exp_alerts: [] }
+      - alertname: HmsCacheMostReadsBypass
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, reason: iceberg }
+            exp_annotations:
+              summary: Most reads bypass the cache for one reason. hms-cache advise gives its remedy.
 
   - name: HmsCacheValkeyLost
     interval: 1m

@@ -49,7 +49,7 @@ function messagesOf({ message, cause, suppressed = [] }): string[] {
 
 export type TrinoVersion = 434 | 476;
 
-async function installTrino(version: TrinoVersion) {
+export async function installTrino(version: TrinoVersion) {
   const environment = await installConda(version === 434 ? 'trino' : 'jdk25');
   const home = version === 434 ? join(environment, 'opt/trino-server') : await installTrino476();
   return { home, java: join(environment, 'bin/java') };

@@ -54,10 +54,10 @@ const metricsPage = () => `${NOTICE}
 
 ${table(
   ['Name', 'Type', 'Label', 'Meaning'],
-  ...METRICS.map(({ name, label, help }) => [
+  ...METRICS.map(({ name, labels, help }) => [
     code([name]),
     name.endsWith('_total') ? 'counter' : 'gauge',
-    label ? code([label]) : '',
+    code(labels),
     help,
   ]),
   [code([CALL_DURATION.name]), 'histogram', code([CALL_DURATION.label]), CALL_DURATION.help],

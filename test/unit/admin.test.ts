@@ -126,6 +126,7 @@ test('every JSON route answers as /openapi.json says', async () => {
     '/openapi.json',
     '/readyz',
     '/v1/advice',
+    '/v1/calls',
     '/v1/end_lease',
     '/v1/flush_metadata_cache',
     '/v1/leases',

@@ -115,6 +115,25 @@ test('the file status cache is suggested for Hive tables that are read often and
   ]);
 });
 
+test('browsing is not reading, and an empty table is not worth caching', async () => {
+  const run = await scenario();
+  const names = ['a', 'b', 'c', 'd'].map((table) => `db.${table}`);
+  for (const name of names) run.hms.put(name, sized(5, 500));
+  for (let round = 0; round < 12; round++) {
+    await run.cached(hive.listTables('db'), ...names.map(hive.getTable), hive.getTable('db.d'));
+    run.clock.advance(MINUTE);
+  }
+  await query(run, 'db.empty', sized(0, 0), [], 11);
+  await run.cached(hive.listTables('db'), hive.getTable('db.a'));
+  const { tables } = await run.admin.get('/v1/tables');
+  expect(tables.map(({ table_name, reads }) => `${table_name} ${reads}`)).toEqual([
+    'd 12',
+    'empty 11',
+    'a 1',
+  ]);
+  expect((await run.admin.get('/v1/advice')).file_status_cache.tables).toEqual(['db.d']);
+});
+
 describe('layout', () => {
   const each = (count: number, shape: hive.Shape) => range(count).map(() => shape);
 

@@ -48,7 +48,8 @@ test.each([
     expect(await Promise.all(serials(20).map((serial) => fetch(serial, framed)))).not.toContain(
       false,
     );
-    expect(peakMb()).toBeLessThan(24);
+    // The first 256 kB of a reply are always read, even past the limit.
+    expect(peakMb()).toBeLessThan(24 + 20 / 4);
     await drained();
   },
 );

@@ -76,6 +76,33 @@ test('check fails for a metastore that is down, and for strict without a log', a
   });
 });
 
+test.each([
+  [{}, [], /Freshness will be ttl, not events.*Iceberg tables will not be cached.*Users share no/s],
+  [{ listener: 'DbNotificationListener' }, [], /Freshness will be events:.*each hit checked/s],
+  [
+    { listener: 'Other' },
+    [],
+    /Set hive.metastore.transactional.event.listeners=.*will not be cached/s,
+  ],
+  [{ listener: 'Other' }, ['cache.freshness=strict'], /Freshness will be bypass, not strict/],
+  [
+    {},
+    ['cache.iceberg=trusted', 'sql.schema=db'],
+    /cached as trusted.*failed .*real schema named db/s,
+  ],
+])(
+  'check says which modes will be in force, for %j with %j',
+  async (metastore, settings, words) => {
+    const hms = Object.assign(
+      await scriptedMetastore(),
+      { eventId: 1, version: '4.2.0' },
+      metastore,
+    );
+    const flags = settings.flatMap((setting) => ['--set', setting]);
+    expect((await hmsCache(['check', '--metastore', hms.uri, ...flags])).out).toMatch(words);
+  },
+);
+
 describe('against a running proxy', () => {
   test('flush takes each scope, and wants --all for everything', async () => {
     const { admin, cached } = await scenario({ 'admin.token': 'abc' });
@@ -85,7 +112,9 @@ describe('against a running proxy', () => {
     await cached(...reads);
     expect(await flush()).toEqual(oneLine('--all'));
     expect(await flush('db', '--all')).toEqual(oneLine('takes no scope'));
-    expect(await flush('')).toEqual(oneLine('SCHEMA or SCHEMA.TABLE'));
+    expect(await flush('')).toEqual(oneLine('SCHEMA, SCHEMA.TABLE'));
+    expect(await flush('db.*')).toEqual(oneLine('patterns are not supported'));
+    expect(await flush('db.shop.eu')).toEqual(oneLine('goes in double quotes'));
     expect(await flush('db.p', '--partition', 'x=a')).toEqual(oneLine('not a partition column'));
     expect(await flush('--all', '--token', 'wrong')).toEqual(oneLine('token is wrong'));
     expect((await flush('db.p', '--partition', 'k=a')).out).toBe('Flushed 1 entry\n');
@@ -97,11 +126,23 @@ describe('against a running proxy', () => {
     });
   });
 
+  test.each([
+    ['db."shop.eu"', 'shop.eu'],
+    ['"db"."say ""hi"""', 'say "hi"'],
+    ['db.a/b c', 'a/b c'],
+  ])('flush %s names the table %s', async (scope, table) => {
+    const { admin, logs } = await scenario();
+    expect((await hmsCache(['flush', '--url', admin.url, scope])).code).toBe(0);
+    expect(logs.at(-1).scope).toEqual({ kind: 'table', catalog: 'hive', database: 'db', table });
+  });
+
   test('stats and advise print for people and for programs', async () => {
     const { admin, cached } = await scenario();
     await cached(hive.getTable('db.t'), hive.getTable('db.t'));
     const at = ['--admin-listen', admin.url.slice('http://'.length)];
-    expect((await hmsCache(['stats', ...at])).out).toMatch(/\ntable +2 +50\.0% +50\.0% +1\n/);
+    expect((await hmsCache(['stats', ...at])).out).toMatch(
+      /^50\.0% of calls never.*\ntable +2 +50\.0% +50\.0% +1\n.*get_table_req +hit +1\n/s,
+    );
     expect(JSON.parse((await hmsCache(['stats', '--json', ...at])).out)).toEqual(
       await admin.get('/v1/stats'),
     );

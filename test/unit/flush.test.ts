@@ -102,6 +102,8 @@ describe('a mistake is a 400 that names the cause, and flushes nothing', () => {
     ['{"schema_name":', 'not JSON'],
     ['[]', 'not an array'],
     ['null', 'not null'],
+    [`{"schema_name":${'['.repeat(30_000)}${']'.repeat(30_000)}}`, 'nested over 8 levels'],
+    [{ schema_name: 'junk', table_name: '*' }, 'patterns are not supported'],
     ['{"schema_name":"junk","schema_name":"other"}', 'twice'],
     ['{"__proto__":{}}', 'unknown field'],
     [{ schema_name: 'junk', tabel_name: 'terrible' }, 'nearest known one is table_name'],

@@ -58,12 +58,31 @@ describe('the file as people save it', () => {
     });
   });
 
+  test("hive.metastore-timeout is the read timeout's older name, and the present one wins", () => {
+    const [older, present] = [
+      'hive.metastore-timeout=300s',
+      'hive.metastore.thrift.client.read-timeout=1s',
+    ];
+    const timeoutOf = (...lines: string[]) =>
+      load(lines.join('\n')).settings['hive.metastore.thrift.client.read-timeout'];
+    expect([timeoutOf(older), timeoutOf(older, present), timeoutOf(present, older)]).toEqual([
+      300_000, 1000, 1000,
+    ]);
+    expect(() => timeoutOf('hive.metastore-timeout=300')).toThrow(
+      /hive.metastore-timeout is "300"/,
+    );
+  });
+
   test('lines from a Trino catalog file are ignored with a warning that shows no value', () => {
     const pasted = [
       'connector.name=hive',
       'hive.s3.aws-secret-key=s3cret',
       'hive.metastore=thrift',
       'fs.native-s3.enabled=true',
+      'security.config-file=rules.json',
+      'dfs.domain-socket-path=/run/dn',
+      'hive.metastore.impersonation-enabled=true',
+      'hive.metastore-cache-scope=PARTITION',
       'hive.metastore.thrift.impersonation.enabled=true',
     ];
     const { warnings } = load(pasted.join('\n'));

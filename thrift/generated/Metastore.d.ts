@@ -19,6 +19,12 @@ import EventsRequest = ttypes.EventsRequest
 import Event = ttypes.Event
 import Events = ttypes.Events
 import AllLocks = ttypes.AllLocks
+import Column = ttypes.Column
+import Serde = ttypes.Serde
+import Storage = ttypes.Storage
+import View = ttypes.View
+import ViewSummary = ttypes.ViewSummary
+import Schema = ttypes.Schema
 
 declare class Client {
     private output: thrift.TTransport;

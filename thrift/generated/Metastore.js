@@ -205,12 +205,12 @@ const Metastore_set_ugi_args = class {
         case 2:
         if (ftype == Thrift.Type.LIST) {
           this.groups = [];
-          const _rtmp316 = input.readListBegin();
-          const _size15 = _rtmp316.size || 0;
-          for (let _i17 = 0; _i17 < _size15; ++_i17) {
-            let elem18 = null;
-            elem18 = input.readString();
-            this.groups.push(elem18);
+          const _rtmp347 = input.readListBegin();
+          const _size46 = _rtmp347.size || 0;
+          for (let _i48 = 0; _i48 < _size46; ++_i48) {
+            let elem49 = null;
+            elem49 = input.readString();
+            this.groups.push(elem49);
           }
           input.readListEnd();
         } else {
@@ -236,10 +236,10 @@ const Metastore_set_ugi_args = class {
     if (this.groups !== null && this.groups !== undefined) {
       output.writeFieldBegin('groups', Thrift.Type.LIST, 2);
       output.writeListBegin(Thrift.Type.STRING, this.groups.length);
-      for (let iter19 in this.groups) {
-        if (this.groups.hasOwnProperty(iter19)) {
-          iter19 = this.groups[iter19];
-          output.writeString(iter19);
+      for (let iter50 in this.groups) {
+        if (this.groups.hasOwnProperty(iter50)) {
+          iter50 = this.groups[iter50];
+          output.writeString(iter50);
         }
       }
       output.writeListEnd();
@@ -274,12 +274,12 @@ const Metastore_set_ugi_result = class {
         case 0:
         if (ftype == Thrift.Type.LIST) {
           this.success = [];
-          const _rtmp321 = input.readListBegin();
-          const _size20 = _rtmp321.size || 0;
-          for (let _i22 = 0; _i22 < _size20; ++_i22) {
-            let elem23 = null;
-            elem23 = input.readString();
-            this.success.push(elem23);
+          const _rtmp352 = input.readListBegin();
+          const _size51 = _rtmp352.size || 0;
+          for (let _i53 = 0; _i53 < _size51; ++_i53) {
+            let elem54 = null;
+            elem54 = input.readString();
+            this.success.push(elem54);
           }
           input.readListEnd();
         } else {
@@ -303,10 +303,10 @@ const Metastore_set_ugi_result = class {
     if (this.success !== null && this.success !== undefined) {
       output.writeFieldBegin('success', Thrift.Type.LIST, 0);
       output.writeListBegin(Thrift.Type.STRING, this.success.length);
-      for (let iter24 in this.success) {
-        if (this.success.hasOwnProperty(iter24)) {
-          iter24 = this.success[iter24];
-          output.writeString(iter24);
+      for (let iter55 in this.success) {
+        if (this.success.hasOwnProperty(iter55)) {
+          iter55 = this.success[iter55];
+          output.writeString(iter55);
         }
       }
       output.writeListEnd();
@@ -1301,12 +1301,12 @@ const Metastore_get_partition_args = class {
         case 3:
         if (ftype == Thrift.Type.LIST) {
           this.values = [];
-          const _rtmp326 = input.readListBegin();
-          const _size25 = _rtmp326.size || 0;
-          for (let _i27 = 0; _i27 < _size25; ++_i27) {
-            let elem28 = null;
-            elem28 = input.readString();
-            this.values.push(elem28);
+          const _rtmp357 = input.readListBegin();
+          const _size56 = _rtmp357.size || 0;
+          for (let _i58 = 0; _i58 < _size56; ++_i58) {
+            let elem59 = null;
+            elem59 = input.readString();
+            this.values.push(elem59);
           }
           input.readListEnd();
         } else {
@@ -1337,10 +1337,10 @@ const Metastore_get_partition_args = class {
     if (this.values !== null && this.values !== undefined) {
       output.writeFieldBegin('values', Thrift.Type.LIST, 3);
       output.writeListBegin(Thrift.Type.STRING, this.values.length);
-      for (let iter29 in this.values) {
-        if (this.values.hasOwnProperty(iter29)) {
-          iter29 = this.values[iter29];
-          output.writeString(iter29);
+      for (let iter60 in this.values) {
+        if (this.values.hasOwnProperty(iter60)) {
+          iter60 = this.values[iter60];
+          output.writeString(iter60);
         }
       }
       output.writeListEnd();
@@ -1424,12 +1424,12 @@ const Metastore_get_partitions_by_names_args = class {
         case 3:
         if (ftype == Thrift.Type.LIST) {
           this.names = [];
-          const _rtmp331 = input.readListBegin();
-          const _size30 = _rtmp331.size || 0;
-          for (let _i32 = 0; _i32 < _size30; ++_i32) {
-            let elem33 = null;
-            elem33 = input.readString();
-            this.names.push(elem33);
+          const _rtmp362 = input.readListBegin();
+          const _size61 = _rtmp362.size || 0;
+          for (let _i63 = 0; _i63 < _size61; ++_i63) {
+            let elem64 = null;
+            elem64 = input.readString();
+            this.names.push(elem64);
           }
           input.readListEnd();
         } else {
@@ -1460,10 +1460,10 @@ const Metastore_get_partitions_by_names_args = class {
     if (this.names !== null && this.names !== undefined) {
       output.writeFieldBegin('names', Thrift.Type.LIST, 3);
       output.writeListBegin(Thrift.Type.STRING, this.names.length);
-      for (let iter34 in this.names) {
-        if (this.names.hasOwnProperty(iter34)) {
-          iter34 = this.names[iter34];
-          output.writeString(iter34);
+      for (let iter65 in this.names) {
+        if (this.names.hasOwnProperty(iter65)) {
+          iter65 = this.names[iter65];
+          output.writeString(iter65);
         }
       }
       output.writeListEnd();

@@ -72,3 +72,57 @@ declare class Events {
 
 declare class AllLocks {
   }
+
+declare class Column {
+    public name: string;
+    public type: string;
+
+      constructor(args?: { name: string; type: string; });
+  }
+
+declare class Serde {
+    public parameters: { [k: string]: string; };
+
+      constructor(args?: { parameters: { [k: string]: string; }; });
+  }
+
+declare class Storage {
+    public columns: Column[];
+    public serde: Serde;
+
+      constructor(args?: { columns: Column[]; serde: Serde; });
+  }
+
+declare class View {
+    public name: string;
+    public database: string;
+    public owner: string;
+    public storage: Storage;
+    public partitionKeys: Column[];
+    public parameters: { [k: string]: string; };
+    public text: string;
+    public expandedText: string;
+    public type: string;
+    public catalog: string;
+
+      constructor(args?: { name: string; database: string; owner: string; storage: Storage; partitionKeys: Column[]; parameters: { [k: string]: string; }; text: string; expandedText: string; type: string; catalog: string; });
+  }
+
+declare class ViewSummary {
+    public database: string;
+    public name: string;
+    public type: string;
+    public comment: string;
+    public catalog: string;
+
+      constructor(args?: { database: string; name: string; type: string; comment: string; catalog: string; });
+  }
+
+declare class Schema {
+    public name: string;
+    public description: string;
+    public parameters: { [k: string]: string; };
+    public catalog: string;
+
+      constructor(args?: { name: string; description: string; parameters: { [k: string]: string; }; catalog: string; });
+  }

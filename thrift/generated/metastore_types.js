@@ -699,3 +699,676 @@ const AllLocks = module.exports.AllLocks = class {
   }
 
 };
+const Column = module.exports.Column = class {
+  constructor(args) {
+    this.name = null;
+    this.type = null;
+    if (args) {
+      if (args.name !== undefined && args.name !== null) {
+        this.name = args.name;
+      }
+      if (args.type !== undefined && args.type !== null) {
+        this.type = args.type;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.name = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.type = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Column');
+    if (this.name !== null && this.name !== undefined) {
+      output.writeFieldBegin('name', Thrift.Type.STRING, 1);
+      output.writeString(this.name);
+      output.writeFieldEnd();
+    }
+    if (this.type !== null && this.type !== undefined) {
+      output.writeFieldBegin('type', Thrift.Type.STRING, 2);
+      output.writeString(this.type);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const Serde = module.exports.Serde = class {
+  constructor(args) {
+    this.parameters = null;
+    if (args) {
+      if (args.parameters !== undefined && args.parameters !== null) {
+        this.parameters = Thrift.copyMap(args.parameters, [null]);
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 3:
+        if (ftype == Thrift.Type.MAP) {
+          this.parameters = {};
+          const _rtmp316 = input.readMapBegin();
+          const _size15 = _rtmp316.size || 0;
+          for (let _i17 = 0; _i17 < _size15; ++_i17) {
+            let key18 = null;
+            let val19 = null;
+            key18 = input.readString();
+            val19 = input.readString();
+            this.parameters[key18] = val19;
+          }
+          input.readMapEnd();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 0:
+          input.skip(ftype);
+          break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Serde');
+    if (this.parameters !== null && this.parameters !== undefined) {
+      output.writeFieldBegin('parameters', Thrift.Type.MAP, 3);
+      output.writeMapBegin(Thrift.Type.STRING, Thrift.Type.STRING, Thrift.objectLength(this.parameters));
+      for (let kiter20 in this.parameters) {
+        if (this.parameters.hasOwnProperty(kiter20)) {
+          let viter21 = this.parameters[kiter20];
+          output.writeString(kiter20);
+          output.writeString(viter21);
+        }
+      }
+      output.writeMapEnd();
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const Storage = module.exports.Storage = class {
+  constructor(args) {
+    this.columns = null;
+    this.serde = null;
+    if (args) {
+      if (args.columns !== undefined && args.columns !== null) {
+        this.columns = Thrift.copyList(args.columns, [ttypes.Column]);
+      }
+      if (args.serde !== undefined && args.serde !== null) {
+        this.serde = new ttypes.Serde(args.serde);
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.LIST) {
+          this.columns = [];
+          const _rtmp323 = input.readListBegin();
+          const _size22 = _rtmp323.size || 0;
+          for (let _i24 = 0; _i24 < _size22; ++_i24) {
+            let elem25 = null;
+            elem25 = new ttypes.Column();
+            elem25[Symbol.for("read")](input);
+            this.columns.push(elem25);
+          }
+          input.readListEnd();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 7:
+        if (ftype == Thrift.Type.STRUCT) {
+          this.serde = new ttypes.Serde();
+          this.serde[Symbol.for("read")](input);
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Storage');
+    if (this.columns !== null && this.columns !== undefined) {
+      output.writeFieldBegin('columns', Thrift.Type.LIST, 1);
+      output.writeListBegin(Thrift.Type.STRUCT, this.columns.length);
+      for (let iter26 in this.columns) {
+        if (this.columns.hasOwnProperty(iter26)) {
+          iter26 = this.columns[iter26];
+          iter26[Symbol.for("write")](output);
+        }
+      }
+      output.writeListEnd();
+      output.writeFieldEnd();
+    }
+    if (this.serde !== null && this.serde !== undefined) {
+      output.writeFieldBegin('serde', Thrift.Type.STRUCT, 7);
+      this.serde[Symbol.for("write")](output);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const View = module.exports.View = class {
+  constructor(args) {
+    this.name = null;
+    this.database = null;
+    this.owner = null;
+    this.storage = null;
+    this.partitionKeys = null;
+    this.parameters = null;
+    this.text = null;
+    this.expandedText = null;
+    this.type = null;
+    this.catalog = null;
+    if (args) {
+      if (args.name !== undefined && args.name !== null) {
+        this.name = args.name;
+      }
+      if (args.database !== undefined && args.database !== null) {
+        this.database = args.database;
+      }
+      if (args.owner !== undefined && args.owner !== null) {
+        this.owner = args.owner;
+      }
+      if (args.storage !== undefined && args.storage !== null) {
+        this.storage = new ttypes.Storage(args.storage);
+      }
+      if (args.partitionKeys !== undefined && args.partitionKeys !== null) {
+        this.partitionKeys = Thrift.copyList(args.partitionKeys, [ttypes.Column]);
+      }
+      if (args.parameters !== undefined && args.parameters !== null) {
+        this.parameters = Thrift.copyMap(args.parameters, [null]);
+      }
+      if (args.text !== undefined && args.text !== null) {
+        this.text = args.text;
+      }
+      if (args.expandedText !== undefined && args.expandedText !== null) {
+        this.expandedText = args.expandedText;
+      }
+      if (args.type !== undefined && args.type !== null) {
+        this.type = args.type;
+      }
+      if (args.catalog !== undefined && args.catalog !== null) {
+        this.catalog = args.catalog;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.name = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.database = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 3:
+        if (ftype == Thrift.Type.STRING) {
+          this.owner = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 7:
+        if (ftype == Thrift.Type.STRUCT) {
+          this.storage = new ttypes.Storage();
+          this.storage[Symbol.for("read")](input);
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 8:
+        if (ftype == Thrift.Type.LIST) {
+          this.partitionKeys = [];
+          const _rtmp328 = input.readListBegin();
+          const _size27 = _rtmp328.size || 0;
+          for (let _i29 = 0; _i29 < _size27; ++_i29) {
+            let elem30 = null;
+            elem30 = new ttypes.Column();
+            elem30[Symbol.for("read")](input);
+            this.partitionKeys.push(elem30);
+          }
+          input.readListEnd();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 9:
+        if (ftype == Thrift.Type.MAP) {
+          this.parameters = {};
+          const _rtmp332 = input.readMapBegin();
+          const _size31 = _rtmp332.size || 0;
+          for (let _i33 = 0; _i33 < _size31; ++_i33) {
+            let key34 = null;
+            let val35 = null;
+            key34 = input.readString();
+            val35 = input.readString();
+            this.parameters[key34] = val35;
+          }
+          input.readMapEnd();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 10:
+        if (ftype == Thrift.Type.STRING) {
+          this.text = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 11:
+        if (ftype == Thrift.Type.STRING) {
+          this.expandedText = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 12:
+        if (ftype == Thrift.Type.STRING) {
+          this.type = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 17:
+        if (ftype == Thrift.Type.STRING) {
+          this.catalog = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('View');
+    if (this.name !== null && this.name !== undefined) {
+      output.writeFieldBegin('name', Thrift.Type.STRING, 1);
+      output.writeString(this.name);
+      output.writeFieldEnd();
+    }
+    if (this.database !== null && this.database !== undefined) {
+      output.writeFieldBegin('database', Thrift.Type.STRING, 2);
+      output.writeString(this.database);
+      output.writeFieldEnd();
+    }
+    if (this.owner !== null && this.owner !== undefined) {
+      output.writeFieldBegin('owner', Thrift.Type.STRING, 3);
+      output.writeString(this.owner);
+      output.writeFieldEnd();
+    }
+    if (this.storage !== null && this.storage !== undefined) {
+      output.writeFieldBegin('storage', Thrift.Type.STRUCT, 7);
+      this.storage[Symbol.for("write")](output);
+      output.writeFieldEnd();
+    }
+    if (this.partitionKeys !== null && this.partitionKeys !== undefined) {
+      output.writeFieldBegin('partitionKeys', Thrift.Type.LIST, 8);
+      output.writeListBegin(Thrift.Type.STRUCT, this.partitionKeys.length);
+      for (let iter36 in this.partitionKeys) {
+        if (this.partitionKeys.hasOwnProperty(iter36)) {
+          iter36 = this.partitionKeys[iter36];
+          iter36[Symbol.for("write")](output);
+        }
+      }
+      output.writeListEnd();
+      output.writeFieldEnd();
+    }
+    if (this.parameters !== null && this.parameters !== undefined) {
+      output.writeFieldBegin('parameters', Thrift.Type.MAP, 9);
+      output.writeMapBegin(Thrift.Type.STRING, Thrift.Type.STRING, Thrift.objectLength(this.parameters));
+      for (let kiter37 in this.parameters) {
+        if (this.parameters.hasOwnProperty(kiter37)) {
+          let viter38 = this.parameters[kiter37];
+          output.writeString(kiter37);
+          output.writeString(viter38);
+        }
+      }
+      output.writeMapEnd();
+      output.writeFieldEnd();
+    }
+    if (this.text !== null && this.text !== undefined) {
+      output.writeFieldBegin('text', Thrift.Type.STRING, 10);
+      output.writeString(this.text);
+      output.writeFieldEnd();
+    }
+    if (this.expandedText !== null && this.expandedText !== undefined) {
+      output.writeFieldBegin('expandedText', Thrift.Type.STRING, 11);
+      output.writeString(this.expandedText);
+      output.writeFieldEnd();
+    }
+    if (this.type !== null && this.type !== undefined) {
+      output.writeFieldBegin('type', Thrift.Type.STRING, 12);
+      output.writeString(this.type);
+      output.writeFieldEnd();
+    }
+    if (this.catalog !== null && this.catalog !== undefined) {
+      output.writeFieldBegin('catalog', Thrift.Type.STRING, 17);
+      output.writeString(this.catalog);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const ViewSummary = module.exports.ViewSummary = class {
+  constructor(args) {
+    this.database = null;
+    this.name = null;
+    this.type = null;
+    this.comment = null;
+    this.catalog = null;
+    if (args) {
+      if (args.database !== undefined && args.database !== null) {
+        this.database = args.database;
+      }
+      if (args.name !== undefined && args.name !== null) {
+        this.name = args.name;
+      }
+      if (args.type !== undefined && args.type !== null) {
+        this.type = args.type;
+      }
+      if (args.comment !== undefined && args.comment !== null) {
+        this.comment = args.comment;
+      }
+      if (args.catalog !== undefined && args.catalog !== null) {
+        this.catalog = args.catalog;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.database = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.name = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 3:
+        if (ftype == Thrift.Type.STRING) {
+          this.type = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 4:
+        if (ftype == Thrift.Type.STRING) {
+          this.comment = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 5:
+        if (ftype == Thrift.Type.STRING) {
+          this.catalog = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('ViewSummary');
+    if (this.database !== null && this.database !== undefined) {
+      output.writeFieldBegin('database', Thrift.Type.STRING, 1);
+      output.writeString(this.database);
+      output.writeFieldEnd();
+    }
+    if (this.name !== null && this.name !== undefined) {
+      output.writeFieldBegin('name', Thrift.Type.STRING, 2);
+      output.writeString(this.name);
+      output.writeFieldEnd();
+    }
+    if (this.type !== null && this.type !== undefined) {
+      output.writeFieldBegin('type', Thrift.Type.STRING, 3);
+      output.writeString(this.type);
+      output.writeFieldEnd();
+    }
+    if (this.comment !== null && this.comment !== undefined) {
+      output.writeFieldBegin('comment', Thrift.Type.STRING, 4);
+      output.writeString(this.comment);
+      output.writeFieldEnd();
+    }
+    if (this.catalog !== null && this.catalog !== undefined) {
+      output.writeFieldBegin('catalog', Thrift.Type.STRING, 5);
+      output.writeString(this.catalog);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};
+const Schema = module.exports.Schema = class {
+  constructor(args) {
+    this.name = null;
+    this.description = null;
+    this.parameters = null;
+    this.catalog = null;
+    if (args) {
+      if (args.name !== undefined && args.name !== null) {
+        this.name = args.name;
+      }
+      if (args.description !== undefined && args.description !== null) {
+        this.description = args.description;
+      }
+      if (args.parameters !== undefined && args.parameters !== null) {
+        this.parameters = Thrift.copyMap(args.parameters, [null]);
+      }
+      if (args.catalog !== undefined && args.catalog !== null) {
+        this.catalog = args.catalog;
+      }
+    }
+  }
+
+  [Symbol.for("read")] (input) {
+    input.readStructBegin();
+    while (true) {
+      const ret = input.readFieldBegin();
+      const ftype = ret.ftype;
+      const fid = ret.fid;
+      if (ftype == Thrift.Type.STOP) {
+        break;
+      }
+      switch (fid) {
+        case 1:
+        if (ftype == Thrift.Type.STRING) {
+          this.name = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 2:
+        if (ftype == Thrift.Type.STRING) {
+          this.description = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 4:
+        if (ftype == Thrift.Type.MAP) {
+          this.parameters = {};
+          const _rtmp340 = input.readMapBegin();
+          const _size39 = _rtmp340.size || 0;
+          for (let _i41 = 0; _i41 < _size39; ++_i41) {
+            let key42 = null;
+            let val43 = null;
+            key42 = input.readString();
+            val43 = input.readString();
+            this.parameters[key42] = val43;
+          }
+          input.readMapEnd();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        case 8:
+        if (ftype == Thrift.Type.STRING) {
+          this.catalog = input.readString();
+        } else {
+          input.skip(ftype);
+        }
+        break;
+        default:
+          input.skip(ftype);
+      }
+      input.readFieldEnd();
+    }
+    input.readStructEnd();
+    return;
+  }
+
+  [Symbol.for("write")] (output) {
+    output.writeStructBegin('Schema');
+    if (this.name !== null && this.name !== undefined) {
+      output.writeFieldBegin('name', Thrift.Type.STRING, 1);
+      output.writeString(this.name);
+      output.writeFieldEnd();
+    }
+    if (this.description !== null && this.description !== undefined) {
+      output.writeFieldBegin('description', Thrift.Type.STRING, 2);
+      output.writeString(this.description);
+      output.writeFieldEnd();
+    }
+    if (this.parameters !== null && this.parameters !== undefined) {
+      output.writeFieldBegin('parameters', Thrift.Type.MAP, 4);
+      output.writeMapBegin(Thrift.Type.STRING, Thrift.Type.STRING, Thrift.objectLength(this.parameters));
+      for (let kiter44 in this.parameters) {
+        if (this.parameters.hasOwnProperty(kiter44)) {
+          let viter45 = this.parameters[kiter44];
+          output.writeString(kiter44);
+          output.writeString(viter45);
+        }
+      }
+      output.writeMapEnd();
+      output.writeFieldEnd();
+    }
+    if (this.catalog !== null && this.catalog !== undefined) {
+      output.writeFieldBegin('catalog', Thrift.Type.STRING, 8);
+      output.writeString(this.catalog);
+      output.writeFieldEnd();
+    }
+    output.writeFieldStop();
+    output.writeStructEnd();
+    return;
+  }
+
+};

@@ -6,7 +6,7 @@ export interface Point {
   readonly value: number | undefined;
 }
 
-const PLOT = { left: 44, right: 552, top: 8, bottom: 112 };
+const PLOT = { left: 44, top: 8, bottom: 112 };
 
 function shape(tag: string, attributes: Record<string, string | number>, text = ''): SVGElement {
   const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
@@ -15,35 +15,38 @@ function shape(tag: string, attributes: Record<string, string | number>, text = 
   return made;
 }
 
-/** A line over time, from 0 to `top`, ending now. */
-export function chart(
+/** A line over time, from 0 to `top`, ending now. It is drawn for its place's width, so its labels keep their size. */
+export function showChart(
+  place: HTMLElement,
   points: readonly Point[],
   top: number,
   format: (value: number) => string,
-): SVGElement {
+): void {
+  const width = place.clientWidth;
+  const right = width - 8;
   const span = Math.max(points[0]?.ageSeconds ?? 0, 60);
-  const x = (age: number): number => PLOT.right - ((PLOT.right - PLOT.left) * age) / span;
+  const x = (age: number): number => right - ((right - PLOT.left) * age) / span;
   const y = (value: number): number => PLOT.bottom - ((PLOT.bottom - PLOT.top) * value) / top;
   const steps = points.map(({ ageSeconds, value }, at) => {
     if (value === undefined) return '';
     // A line of no length draws a lone point as a dot.
-    const place = `${x(ageSeconds).toFixed(1)} ${y(value).toFixed(1)}`;
-    return points[at - 1]?.value === undefined ? `M${place}L${place}` : `L${place}`;
+    const spot = `${x(ageSeconds).toFixed(1)} ${y(value).toFixed(1)}`;
+    return points[at - 1]?.value === undefined ? `M${spot}L${spot}` : `L${spot}`;
   });
 
   const latest = points.findLast(({ value }) => value !== undefined)?.value;
   const label = latest === undefined ? 'No data yet' : `Latest: ${format(latest)}`;
-  const svg = shape('svg', { viewBox: '0 0 560 130', role: 'img', 'aria-label': label });
+  const svg = shape('svg', { viewBox: `0 0 ${width} 130`, role: 'img', 'aria-label': label });
   for (const value of [0, top / 2, top]) {
     svg.append(
-      shape('line', { x1: PLOT.left, x2: PLOT.right, y1: y(value), y2: y(value) }),
+      shape('line', { x1: PLOT.left, x2: right, y1: y(value), y2: y(value) }),
       shape('text', { x: PLOT.left - 6, y: y(value) + 4, 'text-anchor': 'end' }, format(value)),
     );
   }
   svg.append(
     shape('text', { x: PLOT.left, y: 127 }, `${formatSeconds(span)} ago`),
-    shape('text', { x: PLOT.right, y: 127, 'text-anchor': 'end' }, 'now'),
+    shape('text', { x: right, y: 127, 'text-anchor': 'end' }, 'now'),
     shape('path', { d: steps.join('') }),
   );
-  return svg;
+  place.replaceChildren(svg);
 }

@@ -1,5 +1,5 @@
 const TOKEN_KEY = 'hms-cache-token';
-const TIMEOUT_MS = 15_000;
+const TIMEOUT_MS = { read: 5000, flush: 30_000 };
 
 /** Remembers the token, for this browser tab only. */
 export function useToken(token: string): void {
@@ -14,7 +14,7 @@ export async function ask<Answer>(path: string, body?: object): Promise<Answer> 
     method: body ? 'POST' : 'GET',
     headers: token ? { authorization: `Bearer ${token}` } : {},
     body: JSON.stringify(body),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal: AbortSignal.timeout(body ? TIMEOUT_MS.flush : TIMEOUT_MS.read),
   }).catch(() => {
     throw new Error('The proxy does not answer.');
   });
@@ -23,7 +23,10 @@ export async function ask<Answer>(path: string, body?: object): Promise<Answer> 
       token ? 'The token is wrong.' : 'This proxy has an admin token. Enter it above.',
     );
   }
-  const answer = (await response.json()) as Answer & { error?: string };
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+  const answer = (await response.json().catch(() => null)) as (Answer & { error?: string }) | null;
+  if (response.ok && answer) return answer;
+  throw new Error(
+    answer?.error ??
+      `The proxy does not answer: something on the way to it gave status ${response.status}.`,
+  );
 }

@@ -23,22 +23,42 @@ export function table(
   headings: readonly string[],
   rows: readonly (readonly Content[])[],
 ): HTMLElement {
-  const row = (tag: string, cells: readonly Content[]): HTMLElement =>
-    element('tr', '', ...cells.map((cell) => element(tag, '', cell)));
-  const body = element('tbody', '', ...rows.map((cells) => row('td', cells)));
-  return element('table', '', element('thead', '', row('th', headings)), body);
+  // On a narrow screen the headings are hidden, and each cell shows its own.
+  const cellOf = (content: Content, at: number): HTMLElement => {
+    const cell = element('td', '', content);
+    cell.dataset.heading = headings[at];
+    return cell;
+  };
+  const head = element('tr', '', ...headings.map((heading) => element('th', '', heading)));
+  const body = rows.map((cells) => element('tr', '', ...cells.map(cellOf)));
+  const kind = headings.length > 2 ? 'wide' : '';
+  return element('table', kind, element('thead', '', head), element('tbody', '', ...body));
 }
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Shows what `work` gives in the place with that id, or else why it failed. */
-export function showResult(id: string, work: () => Promise<Content[]>): void {
-  work().then(
-    (content) => byId(id).replaceChildren(...content),
-    (error: unknown) => byId(id).replaceChildren(element('span', 'bad', messageOf(error))),
-  );
+const latestWork = new Map<string, object>();
+
+/** Shows what `work` gives in the place with that id, or else why it failed. Later work wins. */
+export async function showResult(
+  id: string,
+  work: () => Promise<Content[] | undefined>,
+): Promise<void> {
+  const mark = {};
+  latestWork.set(id, mark);
+  const content = await work().catch((error: unknown) => [
+    element('span', 'bad', messageOf(error)),
+  ]);
+  if (content && latestWork.get(id) === mark) byId(id).replaceChildren(...content);
+}
+
+/** Setting the same text again would have a screen reader repeat it. Without text, it is hidden. */
+export function showNotice(id: string, text: string | null | false): void {
+  const notice = byId(id);
+  notice.hidden = !text;
+  if (text && notice.textContent !== text) notice.textContent = text;
 }
 
 export function onSubmit(formId: string, action: () => void): void {

@@ -1,7 +1,7 @@
-import { formatBytes, formatSeconds } from '../../advice/text.js';
-import type { Sample, Status } from '../api.js';
-import { chart } from './chart.js';
-import { byId, element, formatCount, formatPercent, table } from './dom.js';
+import { describeObstacle, formatBytes, formatSeconds } from '../../advice/text.js';
+import type { Calls, Sample, Status } from '../api.js';
+import { showChart } from './chart.js';
+import { byId, element, formatCount, formatPercent, showNotice, table } from './dom.js';
 
 function tile(title: string, figure: string, detail: string, tone = ''): HTMLElement {
   return element(
@@ -64,29 +64,34 @@ function showCharts(history: readonly Sample[]): void {
     return seconds < 1 ? [] : [{ ageSeconds: sample.age_seconds, hitRate, saved }];
   });
   const rates = steps.map(({ ageSeconds, hitRate }) => ({ ageSeconds, value: hitRate }));
-  byId('hit-chart').replaceChildren(chart(rates, 1, (share) => `${Math.round(share * 100)}%`));
+  showChart(byId('hit-chart'), rates, 1, (share) => `${Math.round(share * 100)}%`);
 
   const most = Math.max(2, ...steps.map(({ saved }) => saved));
   const unit = 2 * 10 ** Math.floor(Math.log10(most / 2));
   const saved = steps.map(({ ageSeconds, saved }) => ({ ageSeconds, value: saved }));
   const compact = (rate: number): string => rate.toLocaleString('en', { notation: 'compact' });
-  byId('saved-chart').replaceChildren(chart(saved, Math.ceil(most / unit) * unit, compact));
+  showChart(byId('saved-chart'), saved, Math.ceil(most / unit) * unit, compact);
 }
 
-export function showStatus(status: Status): void {
+export function showStatus(status: Status, calls: Calls): void {
   const { memory, freshness, history, refused_writes: refused } = status;
-  const { hits, misses, calls_saved: saved } = history[history.length - 1];
+  const { hits, misses } = history[history.length - 1];
   const requests = hits + misses;
   const size = (bytes: number): string => formatBytes(bytes, 1024);
   byId('version').textContent = status.version;
-  byId('empty').hidden = requests > 0;
+  byId('empty').hidden = calls.calls > 0;
   byId('tiles').replaceChildren(
+    tile(
+      'Calls saved',
+      calls.saved_share === null ? '–' : formatPercent(calls.saved_share),
+      `${formatCount(calls.saved)} of ${formatCount(calls.calls)} never reached the metastore`,
+      calls.obstacle ? 'warn' : '',
+    ),
     tile(
       'Hit rate',
       requests > 0 ? formatPercent(hits / requests) : '–',
-      `of ${formatCount(requests)} requests`,
+      `of ${formatCount(requests)} cacheable items`,
     ),
-    tile('Calls saved', formatCount(saved), 'since the start'),
     tile(
       'Memory',
       size(memory.cached_bytes),
@@ -100,10 +105,11 @@ export function showStatus(status: Status): void {
       refused > 0 ? 'warn' : '',
     ),
   );
-  byId('freshness-note').hidden =
-    !freshness.event_log ||
-    (freshness.event_log === 'usable' && freshness.in_force === freshness.configured);
-  byId('freshness-note').textContent = freshness.explanation;
+  const isAsSet = freshness.event_log === 'usable' && freshness.in_force === freshness.configured;
+  const isSaidAlready = calls.obstacle?.remedy.includes(freshness.explanation ?? '');
+  showNotice('obstacle', calls.obstacle && describeObstacle(calls.obstacle));
+  showNotice('freshness-note', !isAsSet && !isSaidAlready && freshness.explanation);
+  showNotice('warnings', status.warnings.join(' '));
   showCharts(history);
 }
 

@@ -5,27 +5,37 @@ import { ask } from './client.js';
 import { byId, element, formatCount, input, onSubmit, showResult, table } from './dom.js';
 import type { Content } from './dom.js';
 
-function describe({
-  cached,
-  excluded,
-  partition_columns: columns,
-  ...name
-}: TableLookup): Content[] {
-  const title = `${name.schema_name}.${name.table_name}`;
-  if (cached.length === 0) {
-    const why = excluded
-      ? 'cache.exclude covers it'
-      : 'it has not been read since it last changed, or it is an Iceberg table';
-    return [element('p', '', `Nothing of ${title} is cached: ${why}.`)];
-  }
+/** The table that was last looked up, and what was shown of it, ages aside. */
+let lookedUp: { readonly query: string; shown?: string } | undefined;
+
+function describePartitions({ partitions, partition_count: count }: TableLookup): Content[] {
+  if (count === 0) return [];
+  const more =
+    count > partitions.length
+      ? [element('li', 'muted', `and ${formatCount(count - partitions.length)} more`)]
+      : [];
+  const names = partitions.map((name) => element('li', '', name));
+  return [
+    element('h3', '', `Cached partitions: ${formatCount(count)}`),
+    element('ul', 'names', ...names, ...more),
+  ];
+}
+
+function describe(lookup: TableLookup): Content[] {
+  const { cached, partition_columns: columns, why_not_cached: why } = lookup;
+  const title = `${lookup.schema_name}.${lookup.table_name}`;
+  if (why) return [element('p', '', `Nothing of ${title} is cached. ${why}`)];
+  const time = (age: number): string => new Date(Date.now() - age * 1000).toLocaleTimeString();
   const rows = cached.map((part) => [
     part.cache,
     ...[part.entries, part.not_found, part.expired].map(formatCount),
-    ...[part.newest_age_seconds, part.oldest_age_seconds, part.ttl_seconds].map(formatSeconds),
+    ...[part.newest_age_seconds, part.oldest_age_seconds].map(time),
+    formatSeconds(part.ttl_seconds),
   ]);
   return [
     element('p', '', columns?.length ? `${title}, partitioned by ${columns.join(', ')}` : title),
     table(['Cache', 'Entries', 'Not found', 'Expired', 'Newest', 'Oldest', 'TTL'], rows),
+    ...describePartitions(lookup),
   ];
 }
 
@@ -35,7 +45,22 @@ function lookUp(): void {
     const { value } = input(`lookup-${part}`);
     if (value) query.set(`${part}_name`, value);
   }
-  showResult('lookup-result', async () => describe(await ask(`v1/table?${query.toString()}`)));
+  lookedUp = { query: query.toString() };
+  updateLookup();
+}
+
+/** It redraws only if more than the ages has changed, so that a screen reader and a selection are left alone. */
+export function updateLookup(): void {
+  const current = lookedUp;
+  if (!current) return;
+  void showResult('lookup-result', async () => {
+    const before = current.shown;
+    current.shown = undefined;
+    const lookup = await ask<TableLookup>(`v1/table?${current.query}`);
+    const text = JSON.stringify(lookup).replace(/_age_seconds":[\d.]+/g, '');
+    current.shown = text;
+    return text === before ? undefined : describe(lookup);
+  });
 }
 
 function linkTo(name: NamedTable): HTMLElement {

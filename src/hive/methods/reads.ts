@@ -1,16 +1,17 @@
 import { stepsOf } from '../../wire/struct.js';
-import type { CacheName, ObjectKind, ReadRule, Section, SelectShape } from '../rules.js';
+import type { CacheName, ListShape, ObjectKind, ReadRule, Section, SelectShape } from '../rules.js';
 import { DATABASE_ARGUMENT, row, TABLE_ARGUMENTS, tableRequest } from './fields.js';
 import type { MethodFields, Names, Row } from './fields.js';
 
 /** A `ReadRule` with field names in place of ids. `rules.ts` explains each member. */
 interface Details extends Partial<
-  Pick<ReadRule, 'cache' | 'section' | 'unlogged' | 'naming' | 'showsUnguarded'>
+  Pick<ReadRule, 'cache' | 'section' | 'unlogged' | 'naming' | 'showsUnguarded' | 'readsSchemaFile'>
 > {
   readonly notFound?: boolean;
   readonly shows?: readonly [object: ObjectKind, at: string];
   readonly batch?: Partial<Record<'tables' | 'partitions' | 'columns' | 'resultField', string>>;
   readonly selects?: Selects;
+  readonly lists?: Pick<ListShape, 'of'> & Partial<Record<'pattern' | 'types' | 'filter', string>>;
   readonly irrelevant?: readonly string[];
   readonly notWith?: readonly string[];
   readonly withStatistics?: string;
@@ -24,7 +25,7 @@ function ruleOf(
   names: Names | undefined,
   details: Details & Pick<ReadRule, 'cache' | 'section'>,
 ): ReadRule {
-  const { notFound, shows, batch, selects, irrelevant, notWith, withStatistics, ...plain } =
+  const { notFound, shows, batch, selects, lists, irrelevant, notWith, withStatistics, ...plain } =
     details;
   const id = (name: string | undefined): number | undefined => fields.id(name, names?.within);
   const itemsAt = batch?.resultField && fields.inResult(`success.${batch.resultField}`);
@@ -48,6 +49,12 @@ function ruleOf(
       name: id(selects.name),
       limit: id(selects.limit),
     },
+    lists: lists && {
+      of: lists.of,
+      pattern: id(lists.pattern),
+      types: id(lists.types),
+      filter: id(lists.filter),
+    },
     irrelevant: irrelevant?.flatMap((name) => id(name) ?? []),
     uncachedWith: notWith?.flatMap((name) => id(name) ?? []),
     withStatistics: id(withStatistics),
@@ -65,7 +72,11 @@ const UNLOGGED = { unlogged: true };
 const database = cached('database', 'database', { notFound: true, ...UNLOGGED });
 const databaseNames = cached('databasenames', 'databaseLists');
 const table = cached('table', 'table');
-const columns = cached('table', 'table', { naming: 'cutAtDot', ...UNLOGGED });
+const columns = cached('table', 'table', {
+  naming: 'cutAtDot',
+  readsSchemaFile: true,
+  ...UNLOGGED,
+});
 const tableNames = cached('tablenames', 'tableNames');
 const tableDetails = cached('tablenames', 'tableDetails');
 const tableStatistics = cached('tablecolumnstatistics', 'tableStatistics', UNLOGGED);
@@ -104,15 +115,18 @@ const PRIVILEGED_OBJECT = tableRequest('hiveObject', { table: 'objectName' });
 
 // prettier-ignore
 export const READS: readonly Row[] = [
-  databaseNames('get_all_databases get_databases'),
+  databaseNames('get_all_databases', undefined, { lists: { of: 'databases' } }),
+  databaseNames('get_databases', undefined, { lists: { of: 'databases', pattern: 'pattern' } }),
   database('get_database', { database: 'name' }, { shows: ['database', 'success'] }),
   database('get_database_req', { within: 'request', catalog: 'catalogName', database: 'name' }, { shows: ['database', 'success'] }),
 
-  tableNames('get_all_tables get_tables', DATABASE_ARGUMENT),
-  tableDetails('get_table_meta', { database: 'dbPatterns' }, { naming: 'pattern' }),
+  tableNames('get_all_tables', DATABASE_ARGUMENT, { lists: { of: 'tables' } }),
+  tableNames('get_tables', DATABASE_ARGUMENT, { lists: { of: 'tables', pattern: 'pattern' } }),
+  tableDetails('get_table_meta', { database: 'dbPatterns' }, { naming: 'pattern', lists: { of: 'summaries', pattern: 'tblPatterns', types: 'tblTypes' } }),
   tableDetails('get_tables_ext', { within: 'req', catalog: 'catalog', database: 'database' }),
-  tableDetails('get_tables_by_type get_materialized_views_for_rewriting', DATABASE_ARGUMENT, { cache: 'viewnames' }),
-  tableDetails('get_table_names_by_filter', DATABASE_ARGUMENT, { cache: 'tablewithparameter' }),
+  tableDetails('get_tables_by_type', DATABASE_ARGUMENT, { cache: 'viewnames', lists: { of: 'tables', pattern: 'pattern', types: 'tableType' } }),
+  tableDetails('get_materialized_views_for_rewriting', DATABASE_ARGUMENT, { cache: 'viewnames' }),
+  tableDetails('get_table_names_by_filter', DATABASE_ARGUMENT, { cache: 'tablewithparameter', lists: { of: 'tables', filter: 'filter' } }),
 
   table('get_table', TABLE_ARGUMENTS, { notFound: true, shows: ['table', 'success'] }),
   table('get_table_req', tableRequest('req'), { notFound: true, shows: ['table', 'success.table'], withStatistics: 'getColumnStats', notWith: WRITE_IDS }),

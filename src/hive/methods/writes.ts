@@ -22,6 +22,8 @@ function write(effect: Effect, methods: string, names: Names[] = [], details: De
     effect,
     ...plain,
     targets: names.map((each) => fields.target(each)),
+    refusal:
+      names.length > 0 && !transactions ? Number(fields.inResult('MetaException')) : undefined,
     adds: adds && fields.inArguments(adds),
     transactions: transactions && fields.inArguments(transactions),
     locks:

@@ -1,0 +1,59 @@
+import { LRUCache } from 'lru-cache';
+import type { Clock } from '../runtime/clock.js';
+import type { TableUsage } from './table-usage.js';
+
+/** The lookups that follow one listing. */
+interface Sweep {
+  endsAt: number;
+  /** The first tables, whose lookups were counted. Undefined once it is known to be browsing. */
+  counted: TableUsage[] | undefined;
+}
+
+const LONGEST_PAUSE_MS = 10_000;
+const LEAST_TABLES = 3;
+const MAX_SWEEPS = 1000;
+const ALL_DATABASES = '';
+
+/**
+ * Tells browsing from reading. A tool that shows a schema's columns lists its tables, and then looks
+ * each one up just as a query would. So if a listing is followed at once by lookups of several tables
+ * in that database, the first lookup of each is not a read.
+ */
+export class Browsing {
+  readonly #clock: Clock;
+  readonly #sweeps = new LRUCache<string, Sweep>({ max: MAX_SWEEPS });
+  readonly #lastSweepOf = new WeakMap<TableUsage, Sweep>();
+  /** When the last sweep ends, or 0 once it has. Most hits need to look no further. */
+  #endsAt = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** Without a database, the listing may cover any. */
+  noteListing(database: string | undefined): void {
+    this.#endsAt = this.#clock.now() + LONGEST_PAUSE_MS;
+    this.#sweeps.set(database ?? ALL_DATABASES, { endsAt: this.#endsAt, counted: [] });
+  }
+
+  /** Whether this lookup is browsing. It takes back the earlier ones of a sweep that turns out to be. */
+  covers(usage: TableUsage): boolean {
+    if (this.#endsAt === 0) return false;
+    const now = this.#clock.now();
+    if (now >= this.#endsAt) this.#endsAt = 0;
+    const own = this.#sweeps.get(usage.name.database);
+    const sweep = own && now < own.endsAt ? own : this.#sweeps.get(ALL_DATABASES);
+    if (!sweep || now >= sweep.endsAt || this.#lastSweepOf.get(usage) === sweep) return false;
+
+    this.#lastSweepOf.set(usage, sweep);
+    this.#endsAt = sweep.endsAt = now + LONGEST_PAUSE_MS;
+    if (sweep.counted && sweep.counted.length < LEAST_TABLES - 1) {
+      sweep.counted.push(usage);
+      return false;
+    }
+    for (const earlier of sweep.counted ?? [])
+      earlier.readsInStep = Math.max(earlier.readsInStep - 1, 0);
+    sweep.counted = undefined;
+    return true;
+  }
+}
