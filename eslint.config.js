@@ -19,7 +19,7 @@ const MAY_IMPORT = {
   metrics: 'cache hive config transport upstream changes write read',
   admin: 'cache hive identity config transport upstream changes advice write read metrics',
   app: 'wire cache hive identity config transport upstream changes advice write read metrics admin',
-  cli: 'hive identity config upstream changes advice read metrics admin app',
+  cli: 'hive identity config transport upstream changes advice read metrics admin app',
 };
 const KNOW_NO_SOCKETS = ['wire', 'cache', 'hive'];
 

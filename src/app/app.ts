@@ -30,6 +30,7 @@ export interface App {
 
 /** A metastore that hangs must not hold up the start. */
 const FIRST_CONTACT_MS = 2000;
+const LAST_LINES_MS = 2000;
 
 export async function startApp(
   initial: Settings,
@@ -64,7 +65,18 @@ export async function startApp(
     }
     replicas?.stop();
     for (const part of [parts.ledger, parts.workload]) part.close();
-    await Promise.all([admin.close(), parts.audit?.close()]);
+    await admin.close();
+    const { audit } = parts;
+    // A call that was just cut off gets its line once its connection has finished.
+    if (audit)
+      await trueWithin(
+        clock,
+        LAST_LINES_MS,
+        listener
+          .drain()
+          .then(() => audit.close())
+          .then(() => true),
+      );
   };
 
   // Gaining the event log and joining the replicas both flush, so they come before the clients.

@@ -1,4 +1,4 @@
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, constants, openSync } from 'node:fs';
 import { appendFile } from 'node:fs/promises';
 import type { Logger } from 'pino';
 import { objectsOf } from '../hive/call-objects.js';
@@ -16,6 +16,8 @@ export interface AuditOptions {
   readonly defaultCatalog: string;
 }
 
+/** Without O_NONBLOCK, a pipe that nobody reads would hold a thread, and with it the process's exit. */
+const FLAGS = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NONBLOCK;
 const FILE_MODE = 0o640;
 const MAX_WAITING_BYTES = 16 << 20;
 
@@ -74,10 +76,10 @@ export class AuditLog {
       this.#waitingBytes = 0;
       try {
         const text = (this.#mayBeTorn ? '\n' : '') + lines.join('');
-        await appendFile(this.#target, text, { mode: FILE_MODE });
+        await appendFile(this.#target, text, { flag: FLAGS, mode: FILE_MODE });
         this.#mayBeTorn = false;
       } catch (error) {
-        this.#mayBeTorn = true;
+        this.#mayBeTorn ||= (error as NodeJS.ErrnoException).syscall === 'write';
         this.dropped += lines.length;
         const fields = { cause: causeOf(error) };
         this.#options.warnings.warn('audit', fields, 'Could not write the audit log');
@@ -89,7 +91,7 @@ export class AuditLog {
 
 export function requireAuditFile(target: string | undefined): void {
   try {
-    if (target !== undefined && target !== 'stdout') closeSync(openSync(target, 'a', FILE_MODE));
+    if (target !== undefined && target !== 'stdout') closeSync(openSync(target, FLAGS, FILE_MODE));
   } catch (error) {
     throw new UsageError(`audit.log cannot be written: ${causeOf(error)}`);
   }

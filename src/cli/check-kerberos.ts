@@ -3,6 +3,7 @@ import { identityOf, PROXY_PRINCIPAL } from '../identity/identity.js';
 import type { SystemKerberos } from '../identity/kerberos/system-kerberos.js';
 import { formatAddress } from '../runtime/address.js';
 import { causeOf } from '../runtime/errors.js';
+import { PROTECTIONS } from '../transport/sasl/security-layer.js';
 import type { Server } from '../upstream/servers.js';
 import type { Upstream } from '../upstream/upstream.js';
 import type { Finding } from './finding.js';
@@ -26,13 +27,22 @@ export async function checkOwnTicket(kerberos: SystemKerberos): Promise<Finding>
 export async function checkLogins(
   { servers }: Upstream,
   server: Server,
+  settings: Settings,
   user: string | undefined,
 ): Promise<Finding[]> {
   const metastore = `The metastore at ${formatAddress(server)}`;
   const findings: Finding[] = [];
   try {
-    (await servers.open(server, PROXY_PRINCIPAL)).close();
+    const own = await servers.open(server, PROXY_PRINCIPAL);
+    own.close();
     findings.push(['ok', `${metastore} accepts the proxy's ticket`]);
+    const allowed = settings['thrift.kerberos.protection'] ?? PROTECTIONS;
+    const weakest = PROTECTIONS.find((each) => each === own.protection || allowed.includes(each));
+    if (weakest !== own.protection)
+      findings.push([
+        'warning',
+        `${metastore} uses ${own.protection}, but thrift.kerberos.protection lets clients choose ${weakest}`,
+      ]);
     (await servers.open(server, identityOf(user ?? SOME_USER))).close();
     findings.push(['ok', `${metastore} lets the proxy act as ${user ?? 'other users'}`]);
   } catch (error) {

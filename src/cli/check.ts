@@ -46,7 +46,7 @@ export async function check(options: SettingOptions & { user?: string }): Promis
         : ['ok', `The metastore at ${formatAddress(server)} answers`],
     );
     if (!kerberos || failure) continue;
-    const logins = await checkLogins(upstream, server, options.user);
+    const logins = await checkLogins(upstream, server, settings, options.user);
     report(...logins);
     canAsk ||= logins[0][0] === 'ok';
   }

@@ -23,7 +23,8 @@ withSettingOptions(program.command('check'), { all: true })
   .description('validate the settings, and try Kerberos, the metastore and its event log')
   .option('--user <name>', 'with Kerberos, a user whom the proxy must be able to act as')
   .action(async (options: SettingOptions & { user?: string }) => {
-    if (!(await (await import('./check.js')).check(options))) process.exitCode = 1;
+    // A call to a KDC that hangs would keep the process alive.
+    process.exit((await (await import('./check.js')).check(options)) ? 0 : 1);
   });
 
 withClientOptions(

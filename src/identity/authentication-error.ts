@@ -2,3 +2,6 @@
 export class AuthenticationError extends Error {
   readonly code = 'AUTHENTICATION';
 }
+
+/** The peer may well be who it says, but the metastore cannot be asked. */
+export class CannotVerify extends AuthenticationError {}

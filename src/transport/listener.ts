@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import tls from 'node:tls';
-import { AuthenticationError } from '../identity/authentication-error.js';
+import { AuthenticationError, CannotVerify } from '../identity/authentication-error.js';
 import type { Address } from '../runtime/address.js';
 import type { Budget } from '../runtime/budget.js';
 import { every } from '../runtime/clock.js';
@@ -131,7 +131,8 @@ export class Listener implements ConnectionOwner {
       if (authenticated) this.#serve(socket, authenticated);
     } catch (error) {
       const fields = { cause: causeOf(error), client };
-      if (error instanceof AuthenticationError) this.onRejected('unauthenticated', fields);
+      if (error instanceof CannotVerify) this.onRejected('metastore_down', fields);
+      else if (error instanceof AuthenticationError) this.onRejected('unauthenticated', fields);
       else this.onRejected('internal', { ...fields, err: error });
     }
   }

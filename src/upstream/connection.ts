@@ -7,7 +7,7 @@ import { causeOf } from '../runtime/errors.js';
 import { Channel } from '../transport/channel.js';
 import { ConnectTimeout } from '../transport/connector.js';
 import type { Connector } from '../transport/connector.js';
-import type { SaslSession } from '../transport/sasl/security-layer.js';
+import type { Protection, SaslSession } from '../transport/sasl/security-layer.js';
 import type { Received } from '../wire/message-reader.js';
 import { MessageType } from '../wire/protocol.js';
 import type { Call, Message, Reply } from '../wire/protocol.js';
@@ -52,6 +52,8 @@ interface PendingCall {
 /** Calls to one metastore over one socket, one at a time. Any fault closes it for good. */
 export class Connection {
   readonly address: Address;
+  /** Undefined without SASL. */
+  readonly protection: Protection | undefined;
   onClose: (() => void) | undefined;
   answeredException = false;
   readonly #options: ConnectionOptions;
@@ -63,6 +65,7 @@ export class Connection {
 
   constructor(address: Address, socket: Socket, options: ConnectionOptions, sasl?: SaslSession) {
     this.address = address;
+    this.protection = sasl?.protection;
     this.#options = options;
     const framing = { maxMessageBytes: options.maxReplyBytes, framed: options.framed, sasl };
     this.#channel = new Channel(socket, framing, {

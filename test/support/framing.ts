@@ -3,7 +3,7 @@ import { FrameReader } from '../../src/transport/sasl/frame-reader.js';
 import type { SaslSession } from '../../src/transport/sasl/security-layer.js';
 
 /** As Java does it: one frame for a whole message, whatever size was agreed. */
-export function frameOf(bytes: Buffer, session: SaslSession | undefined) {
+export function frameOf(bytes: Buffer, session: Pick<SaslSession, 'layer'> | undefined) {
   if (!session) return bytes;
   const frame = session.layer?.wrap(bytes) ?? bytes;
   const length = Buffer.alloc(4);
@@ -14,7 +14,7 @@ export function frameOf(bytes: Buffer, session: SaslSession | undefined) {
 /** Hands on what arrives, out of its frames if there is a session. An error closes the socket. */
 export function readFrom(
   socket: net.Socket,
-  session: SaslSession | undefined,
+  session: Pick<SaslSession, 'layer'> | undefined,
   onPlain: (bytes: Buffer) => void,
 ) {
   const onUnwrapped = (error: unknown) => void (error && socket.destroy());

@@ -20,7 +20,6 @@ export const PROXY = 'hms-cache/proxy@TEST';
 export class ScriptedKerberos implements Kerberos {
   kdcIsUp = true;
   openContexts = 0;
-  readonly ticketsAskedFor: string[] = [];
 
   constructor(readonly principal: string) {}
 
@@ -31,13 +30,12 @@ export class ScriptedKerberos implements Kerberos {
   }
 
   initiate(service: string) {
-    this.ticketsAskedFor.push(service);
     if (!this.kdcIsUp) return Promise.reject(new AuthenticationError('the KDC cannot be reached'));
     const ticket = Buffer.from(`${this.principal} ${service}`);
     return Promise.resolve({ context: this.#context(), ticket, confirm() {} });
   }
 
-  forgetTickets() {}
+  distrust() {}
 
   #context(): SecurityContext {
     let [sent, received, open] = [0, 0, 1];

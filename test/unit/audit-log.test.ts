@@ -68,6 +68,15 @@ test('a write whose client has gone keeps its address', async () => {
   ]);
 });
 
+test('a write that is cut off by the end of the proxy has its line', async () => {
+  const { begin, hms, path, app } = await audited();
+  const gate = hms.gate('create_table');
+  await begin(hive.createTable('db.cut'));
+  await gate.arrived;
+  await app.close();
+  expect(linesOf(path)).toMatchObject([{ object: 'db.cut', outcome: 'error', succeeded: false }]);
+});
+
 test('after a rotation, lines go to the new file', async () => {
   const { ok, path } = await audited();
   await ok(hive.getTable('db.t'));

@@ -44,7 +44,7 @@ test("a user's token is fetched once, and replaced hourly without holding up a c
   expect(fetches(hms)).toBe(1);
   clock.advance(HOUR);
   const gate = hms.gate('get_delegation_token');
-  await (await as('alice@TEST')).ok(PASS);
+  await clients[0].ok(PASS);
   await gate.arrived;
   expect(fetches(hms)).toBe(2);
 });
@@ -81,18 +81,27 @@ test('while the KDC is down, known users go on, a new one is told why, and the m
   expect(parts.upstream.servers.anyUp).toBe(true);
 });
 
-test('a user whom the proxy may no longer act as is turned away once their token is due', async () => {
-  const { hms, clock, as } = await securedScenario();
-  await as('alice@TEST');
-  hms.refused.add('alice@TEST');
-  clock.advance(HOUR);
-  await until(() =>
-    as('alice@TEST').then(
-      () => false,
-      (error) => /not allowed/.test(error.message),
-    ),
+test('a user whom the proxy may no longer act as is turned away after an hour, though the issuer is down', async () => {
+  const [hms, other] = [await securedMetastore(), await securedMetastore()];
+  const { clock, as } = await securedScenario(
+    { 'hive.metastore.uri': `${hms.uri},${other.uri}` },
+    { hms },
   );
-  expect(fetches(hms)).toBeGreaterThan(1);
+  await as('eve@TEST');
+  await hms.stop();
+  other.refused.add('eve@TEST');
+  clock.advance(HOUR);
+  await expect(as('eve@TEST')).rejects.toThrow(/will not let the proxy act/);
+});
+
+test('in an outage a known user is let in, and a new one is not counted as unauthenticated', async () => {
+  const { hms, clock, as, logs } = await securedScenario();
+  await as('alice@TEST');
+  await hms.stop();
+  clock.advance(HOUR);
+  await as('alice@TEST');
+  await expect(as('bob@TEST')).rejects.toThrow(/ECONNREFUSED/);
+  expect(logs.at(-1).reason).toBe('metastore_down');
 });
 
 test('what is not a token, in place of one, is an error and does not count against the metastore', async () => {

@@ -25,8 +25,8 @@ const MEANINGS: Partial<Record<number, string>> = {
 
 /** Puts a failure of the library into words that say what to mend. Any other error stays as it is. */
 export function explained<Thrown>(what: string, error: Thrown): Thrown | AuthenticationError {
-  if (!(error instanceof GssError)) return error;
-  const meaning = MEANINGS[error.minor - FIRST_ERROR];
+  if (!(error instanceof AuthenticationError)) return error;
+  const meaning = error instanceof GssError && MEANINGS[error.minor - FIRST_ERROR];
   const cause = meaning ? `${meaning} (${error.message})` : error.message;
   return new AuthenticationError(`${what}: ${cause}`);
 }

@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import type { KoffiFunc } from 'koffi';
 import { causeOf, UsageError } from '../../runtime/errors.js';
@@ -26,6 +27,7 @@ export const KERBEROS_ONLY = {
   elements: { length: KERBEROS_OID.length, elements: KERBEROS_OID },
 };
 
+export const USAGE = { initiate: 1, accept: 2 } as const;
 const STATUS_KIND = { major: 1, minor: 2 } as const;
 
 /** A failed call. `minor` is Kerberos's own number for the error. */
@@ -46,9 +48,19 @@ export function noBytes(): Bytes {
   return { length: 0, value: null };
 }
 
+/** Where a credential's keys and tickets are. */
+export function storeOf(values: Record<string, string>): object {
+  const elements = Object.entries(values).map(([key, value]) => ({ key, value }));
+  return { count: elements.length, elements };
+}
+
+export function keytabName(path: string): string {
+  return `FILE:${resolve(path)}`;
+}
+
 type Koffi = typeof import('koffi');
 
-function declare(koffi: Koffi): Record<GssFunction | Krb5Function, Call> {
+function declare(koffi: Koffi): Record<GssFunction | OtherFunction, Call> {
   const library = koffi.load(FILE);
   const { struct, pointer, out, inout } = koffi;
   const [handle, number] = ['void *', 'uint32_t'];
@@ -71,7 +83,7 @@ function declare(koffi: Koffi): Record<GssFunction | Krb5Function, Call> {
     inquire: gss('inquire_cred', handle, newHandle, unused, unused, unused),
     releaseCredential: gss('release_cred', ownHandle),
     accept: gss('accept_sec_context', ownHandle, handle, bytes, unused, newHandle, unused, out(bytes), unused, unused, unused),
-    initiate: gss('init_sec_context', handle, ownHandle, handle, oid, number, number, unused, bytes, unused, out(bytes), unused, unused),
+    initiate: gss('init_sec_context', handle, ownHandle, handle, oid, number, number, unused, bytes, unused, out(bytes), unused, out('uint32_t *')),
     exportContext: gss('export_sec_context', ownHandle, out(bytes)),
     importContext: gss('import_sec_context', bytes, newHandle),
     deleteContext: gss('delete_sec_context', ownHandle, unused),
@@ -79,6 +91,7 @@ function declare(koffi: Koffi): Record<GssFunction | Krb5Function, Call> {
     unwrap: gss('unwrap', handle, bytes, out(bytes), out('int *'), unused),
     releaseBytes: gss('release_buffer', bytes),
     displayStatus: gss('display_status', number, 'int', unused, inout('uint32_t *'), out(bytes)),
+    exitAtOnce: library.func('_exit', 'void', ['int']),
     openSettings: library.func('krb5_init_context', 'int32_t', [newHandle]),
     closeSettings: library.func('krb5_free_context', 'void', [handle]),
     openCache: library.func('krb5_cc_resolve', 'int32_t', [handle, 'const char *', newHandle]),
@@ -98,7 +111,7 @@ type GssFunction =
   | 'unwrap'
   | 'releaseBytes'
   | 'displayStatus';
-type Krb5Function = `${'open' | 'close'}Settings` | `${'open' | 'destroy'}Cache`;
+type OtherFunction = 'exitAtOnce' | `${'open' | 'close'}Settings` | `${'open' | 'destroy'}Cache`;
 
 /** The status of a context that needs the peer's next message. */
 const CONTINUE_NEEDED = 1;
@@ -107,6 +120,8 @@ const CONTINUE_NEEDED = 1;
 export class Library {
   readonly #koffi: Koffi;
   readonly #functions: ReturnType<typeof declare>;
+  readonly #names = new Map<string, Handle>();
+  #callsAside = 0;
 
   private constructor(koffi: Koffi) {
     this.#koffi = koffi;
@@ -134,7 +149,10 @@ export class Library {
   async callAside(name: GssFunction, ...parameters: unknown[]): Promise<void> {
     const minor: Out<number> = [0];
     const run = promisify(this.#functions[name].async) as (...all: unknown[]) => Promise<number>;
-    const major = await run(minor, ...parameters);
+    if (this.#callsAside++ === 0) process.on('exit', this.#exitAtOnce);
+    const major = await run(minor, ...parameters).finally(() => {
+      if (--this.#callsAside === 0) process.off('exit', this.#exitAtOnce);
+    });
     this.#require(major, minor[0], name === 'initiate' ? CONTINUE_NEEDED : 0);
   }
 
@@ -155,9 +173,11 @@ export class Library {
     return copy;
   }
 
-  importName(principal: string): Handle {
-    const name: Out<Handle> = [null];
-    this.call('importName', bytesOf(Buffer.from(principal)), null, name);
+  /** All of these come from the settings, so they are few, and are kept for good. */
+  nameOf(principal: string): Handle {
+    const name: Out<Handle> = [this.#names.get(principal) ?? null];
+    if (!name[0]) this.call('importName', bytesOf(Buffer.from(principal)), null, name);
+    this.#names.set(principal, name[0]);
     return name[0];
   }
 
@@ -178,6 +198,9 @@ export class Library {
     if (openCache(settings[0], name, cache) === 0) destroyCache(settings[0], cache[0]);
     closeSettings(settings[0]);
   }
+
+  /** Node's own exit waits for its worker threads, and one may be waiting for a KDC that hangs. */
+  readonly #exitAtOnce = (code: number): void => void this.#functions.exitAtOnce(code);
 
   /** A status that only remarks on a repeated or missing frame counts as a failure too. */
   #require(major: number, minor: number, expected: number): void {

@@ -37,6 +37,6 @@ export interface Kerberos {
   accept(ticket: Buffer): AcceptedTicket;
   /** Gets a ticket for a service. Rejects if the KDC takes longer than the timeout. */
   initiate(service: string): Promise<OfferedTicket>;
-  /** A server has refused a ticket, so the next ones come from the KDC. */
-  forgetTickets(): void;
+  /** A server has refused the ticket for this service, so a new one should be fetched. */
+  distrust(service: string): void;
 }

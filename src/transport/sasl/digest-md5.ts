@@ -64,10 +64,11 @@ function isProof(given: string, terms: Terms, side: Side): boolean {
 }
 
 function sessionOf(terms: Terms, side: Side, peer: Directives): SaslSession {
-  if (terms.protection === 'authentication') return { layer: undefined };
+  const { protection } = terms;
+  if (protection === 'authentication') return { protection, layer: undefined };
   const secret = Buffer.from(secretOf(terms), 'hex');
   const peerLimit = Number(peer.optional('maxbuf')) || FRAME_BYTES;
-  return { layer: new DigestLayer(secret, side, terms.protection === 'privacy', peerLimit) };
+  return { protection, layer: new DigestLayer(secret, side, protection === 'privacy', peerLimit) };
 }
 
 function newNonce(): string {

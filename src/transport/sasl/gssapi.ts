@@ -48,7 +48,7 @@ function decodeTerms(context: SecurityContext, wrapped: Buffer): Terms {
 function sessionOf(context: SecurityContext, protection: Protection, peer: Terms): SaslSession {
   if (protection === 'authentication') {
     context.close();
-    return { layer: undefined };
+    return { protection, layer: undefined };
   }
   const encrypt = protection === 'privacy';
   const checked = ({ plain, wasEncrypted }: Unwrapped): Buffer => {
@@ -56,6 +56,7 @@ function sessionOf(context: SecurityContext, protection: Protection, peer: Terms
     return plain;
   };
   return {
+    protection,
     layer: {
       peerLimit: peer.frameLimit || FRAME_BYTES,
       wrap: (plain) => context.wrap(plain, encrypt),

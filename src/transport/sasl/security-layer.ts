@@ -17,6 +17,7 @@ export interface SecurityLayer {
 
 /** What a handshake leaves. From then on, the socket carries frames. */
 export interface SaslSession {
+  readonly protection: Protection;
   /** Undefined with the protection `authentication`, under which frames are plain. */
   readonly layer: SecurityLayer | undefined;
 }

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { AuthenticationError } from '../../identity/authentication-error.js';
+import { AuthenticationError, CannotVerify } from '../../identity/authentication-error.js';
 import type { Clock } from '../../runtime/clock.js';
 import type { Secret } from '../../transport/sasl/digest-md5.js';
 import { LoginRefused, UpstreamError } from '../errors.js';
@@ -15,7 +15,7 @@ const BYTES_PER_TOKEN = 200;
 
 /**
  * A hit never reaches the metastore, so a client that the metastore would turn away must be turned away
- * at its handshake. A user is let in while the proxy holds a token in their name. A client's token must
+ * at its handshake. A user is let in while the metastore issues the proxy tokens in their name. A client's token must
  * also have got through a handshake with a metastore in the last minute.
  */
 export class Admission {
@@ -39,10 +39,10 @@ export class Admission {
     const { tokens } = this.#logins;
     try {
       if (token && !this.#isBelieved(token)) await this.#checkOnce(token);
-      if (!this.#servers.all.some((server) => tokens.held(server, user)))
-        await this.#servers.onAny((server) => tokens.of(server, user));
+      await tokens.requireConsent(user, (fetch) => this.#servers.onAny(fetch));
     } catch (error) {
-      throw error instanceof UpstreamError ? new AuthenticationError(error.message) : error;
+      if (error instanceof LoginRefused) throw new AuthenticationError(error.message);
+      throw error instanceof UpstreamError ? new CannotVerify(error.message) : error;
     }
   }
 
@@ -78,7 +78,7 @@ export class Admission {
     } catch (error) {
       if (!(error instanceof UpstreamError)) throw error;
       if (!(error instanceof LoginRefused))
-        throw new AuthenticationError(`the token cannot be checked: ${error.message}`);
+        throw new CannotVerify(`the token cannot be checked: ${error.message}`);
       this.#checked.delete(key);
       throw new AuthenticationError(`the token is cancelled or expired: ${error.message}`);
     }

@@ -67,7 +67,7 @@ export class Logins {
   async probe(server: Address): Promise<void> {
     const greeted = await this.#connect(server, 'DIGEST-MD5', async (handshake) => {
       await askForChallenge(handshake);
-      return { layer: undefined };
+      return { layer: undefined, protection: 'authentication' };
     });
     greeted.close();
   }
@@ -84,7 +84,7 @@ export class Logins {
     } catch (error) {
       ticket.context.close();
       // The metastore's key may have changed since the ticket was issued.
-      if (error instanceof LoginRefused) kerberos.forgetTickets();
+      if (error instanceof LoginRefused) kerberos.distrust(service);
       throw error;
     }
   }
@@ -107,8 +107,8 @@ export class Logins {
       throw loginFailure(server, 'the ticket', error);
     }
     throw new LoginRefused(
-      `the metastore at ${formatAddress(server)} will not let the proxy act as ${quoted(user)}: ` +
-        `${quoted(exceptionText(reply))}; see its hadoop.proxyuser.${proxyUser}.hosts and .users`,
+      `the metastore at ${formatAddress(server)} will not let the proxy act as ${quoted(user)} ` +
+        `(see its hadoop.proxyuser.${proxyUser}.hosts and .users): ${quoted(exceptionText(reply))}`,
     );
   }
 

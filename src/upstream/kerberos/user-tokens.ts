@@ -24,6 +24,11 @@ export class UserTokens {
     maxSize: MAX_BYTES,
     sizeCalculation: (_, key) => BYTES_PER_TOKEN + 3 * key.length,
   });
+  /** By user: until when the last token that any server issued stands for that server's consent. */
+  readonly #consents = new LRUCache<string, number>({
+    maxSize: MAX_BYTES,
+    sizeCalculation: (_, user) => BYTES_PER_TOKEN + user.length,
+  });
   readonly #fetching = new Map<string, Promise<Token>>();
 
   constructor(clock: Clock, fetch: Fetch) {
@@ -31,8 +36,26 @@ export class UserTokens {
     this.#fetch = fetch;
   }
 
+  /**
+   * Rejects unless a metastore has let the proxy act as the user within the hour, or does so now. A
+   * user who was let in before stays in while no metastore can be asked.
+   */
+  async requireConsent(
+    user: string,
+    onAny: (fetch: (server: Address) => Promise<Token>) => Promise<Token>,
+  ): Promise<void> {
+    const [until, now] = [this.#consents.get(user), this.#clock.now()];
+    if (until !== undefined && now < until) return;
+    try {
+      await onAny((server) => this.#fetchOnce(server, user));
+    } catch (error) {
+      if (!this.#consents.has(user)) throw error;
+      this.#consents.set(user, this.#clock.now() + RETRY_MS);
+    }
+  }
+
   /** An old token is replaced in the background. It serves meanwhile, also while the KDC is down. */
-  held(server: Address, user: string): Token | undefined {
+  #current(server: Address, user: string): Token | undefined {
     const entry = this.#held.get(keyOf(server, user));
     const now = this.#clock.now();
     if (entry && now >= entry.replaceAt) {
@@ -43,12 +66,12 @@ export class UserTokens {
   }
 
   async of(server: Address, user: string): Promise<Token> {
-    return this.held(server, user) ?? this.#fetchOnce(server, user);
+    return this.#current(server, user) ?? this.#fetchOnce(server, user);
   }
 
   /** Many connections may be refused with the same token, and one new token does for all. */
   async replace(server: Address, user: string, refused: Token): Promise<Token> {
-    const token = this.held(server, user);
+    const token = this.#current(server, user);
     return token && token !== refused ? token : this.#fetchOnce(server, user);
   }
 
@@ -64,10 +87,15 @@ export class UserTokens {
   async #fetchAndKeep(server: Address, user: string, key: string): Promise<Token> {
     try {
       const token = await this.#fetch(server, user);
-      this.#held.set(key, { token, replaceAt: this.#clock.now() + REPLACE_AFTER_MS });
+      const replaceAt = this.#clock.now() + REPLACE_AFTER_MS;
+      this.#held.set(key, { token, replaceAt });
+      this.#consents.set(user, replaceAt);
       return token;
     } catch (error) {
-      if (error instanceof LoginRefused) this.#held.delete(key);
+      if (error instanceof LoginRefused) {
+        this.#held.delete(key);
+        this.#consents.delete(user);
+      }
       throw error;
     }
   }

@@ -66,6 +66,7 @@ describe('check names the broken link', () => {
   test('none', async () => {
     const output = await check({ 'hive.metastore.uri': `${hms.uri},${second.uri}` });
     expect(output.match(/lets the proxy act as alice/g)).toHaveLength(2);
+    expect(output).toMatch(/uses privacy, but .* lets clients choose authentication/);
     expect(output).toMatch(/event log is (usable|on).*exit 0$/s);
   });
 
