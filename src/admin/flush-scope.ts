@@ -26,12 +26,16 @@ export function parseScope(text: string, from: keyof typeof BARE_NAME): ScopeFie
   if (!match) throw new UsageError(`cannot flush ${quoted(text)}: ${FORMS}`);
   const [, schema, table, partition] = match as (string | undefined)[];
   const names = { schema_name: unquoted(schema), table_name: unquoted(table) };
-  if (partition === undefined) return names;
+  return partition === undefined ? names : { ...names, ...parsePartition(partition) };
+}
+
+/** Reads a partition's name, or part of one. The page loads this file too. */
+export function parsePartition(partition: string): ScopeFields {
   // Hive escapes these in a partition's name, so they can only be a pattern, quoting or a slip.
-  const spec = /[*'"]|=[^/]*=|\s[/=]|[/=]\s/.test(partition)
+  const spec = /[*'"]|%(?![\da-fA-F]{2})|=[^/]*=|\s[/=]|[/=]\s/.test(partition)
     ? undefined
     : parsePartitionName(partition);
-  if (spec) return { ...names, partition_columns: spec.columns, partition_values: spec.values };
+  if (spec) return { partition_columns: spec.columns, partition_values: spec.values };
   throw new UsageError(
     `cannot flush the partition ${quoted(partition)}: write COLUMN=VALUE/COLUMN=VALUE without quotes ` +
       'or patterns, and escape a value as Hive does, such as %2F for a slash',

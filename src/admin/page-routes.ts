@@ -13,12 +13,18 @@ const SCRIPTS = [
   'flush',
   'advice',
 ];
+const SHARED = [
+  'advice/text.js',
+  'admin/flush-scope.js',
+  'hive/partition-names.js',
+  'runtime/errors.js',
+];
 
 /** The URLs mirror the build's folders, so that the scripts' relative imports hold. */
 const FILES: readonly (readonly [url: string, file: string, type: string])[] = [
   ['/', 'admin/page/index.html', 'text/html'],
   ['/static/admin/page/style.css', 'admin/page/style.css', 'text/css'],
-  ...[...SCRIPTS.map((name) => `admin/page/${name}.js`), 'advice/text.js'].map(
+  ...[...SCRIPTS.map((name) => `admin/page/${name}.js`), ...SHARED].map(
     (file) => [`/static/${file}`, file, 'text/javascript'] as const,
   ),
 ];

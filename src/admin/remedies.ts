@@ -20,7 +20,8 @@ const REMEDIES: Record<Exclude<BypassReason, ByLog>, string> = {
   memory: 'Raise thrift.max-buffered-size.',
   lease: 'Run hms-cache leases, to see which write or lock it is.',
   materialized_view: NONE,
-  schema_file: 'Put the schema into avro.schema.literal.',
+  schema_file:
+    'For an Avro table, use avro.schema.literal. For any other, have the client read the table first.',
   privileges: NONE,
 };
 

@@ -1,4 +1,5 @@
 import { buildAdvice } from '../advice/report.js';
+import { splitCatalog } from '../hive/names.js';
 import { jmxRow } from '../metrics/jmx.js';
 import { FLUSH_VIEW } from '../read/sql/sql-schema.js';
 import type { SqlContent } from '../read/sql/sql-schema.js';
@@ -125,7 +126,15 @@ export function sqlContent(schema: string, node: string, viewOf: () => AdminView
       requireFlushUser(viewOf(), user);
       const fields = scope.trim() === '*' ? {} : parseScope(scope, 'comment');
       try {
-        await flush(viewOf(), parseInput(FLUSH_REQUEST, fields), { user, client, agent: 'SQL' });
+        const request = parseInput(FLUSH_REQUEST, fields);
+        const { warning } = await flush(viewOf(), request, { user, client, agent: 'SQL' });
+        if (!warning || request.schema_name === undefined) return undefined;
+        const { catalog, database } = splitCatalog(request.schema_name);
+        return {
+          catalog: catalog || viewOf().policy.defaultCatalog,
+          database,
+          table: request.table_name,
+        };
       } catch (error) {
         throw error instanceof HttpError ? new UsageError(error.message) : error;
       }

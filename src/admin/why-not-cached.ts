@@ -39,6 +39,7 @@ export function whyNotCached(name: TableName, view: AdminView): string {
   const ago = seconds < 120 ? 'just now' : `${formatSeconds(seconds)} ago`;
   if (event.kind === 'bypassed')
     return `Its last read, ${ago}, bypassed the cache ${explain(event.reason)}`;
+  if (event.kind === 'missing') return `The metastore had no such table at its last read, ${ago}.`;
   if (event.kind === 'dropped')
     return `It has not been read since ${DROPPED_BY[event.source]}, ${ago}.`;
   return `It was read ${ago}, but that read failed, or its reply was too large to keep or has been evicted.`;

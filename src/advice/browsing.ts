@@ -16,8 +16,8 @@ const ALL_DATABASES = '';
 
 /**
  * Tells browsing from reading. A tool that shows a schema's columns lists its tables, and then looks
- * each one up just as a query would. So if a listing is followed at once by lookups of several tables
- * in that database, the first lookup of each is not a read.
+ * each one up just as a query would. So if a user's listing is followed at once by their lookups of
+ * several tables in that database, the first lookup of each is not a read.
  */
 export class Browsing {
   readonly #clock: Clock;
@@ -31,18 +31,21 @@ export class Browsing {
   }
 
   /** Without a database, the listing may cover any. */
-  noteListing(database: string | undefined): void {
+  noteListing(database: string | undefined, user = ''): void {
     this.#endsAt = this.#clock.now() + LONGEST_PAUSE_MS;
-    this.#sweeps.set(database ?? ALL_DATABASES, { endsAt: this.#endsAt, counted: [] });
+    this.#sweeps.set(`${database ?? ALL_DATABASES}\0${user}`, {
+      endsAt: this.#endsAt,
+      counted: [],
+    });
   }
 
   /** Whether this lookup is browsing. It takes back the earlier ones of a sweep that turns out to be. */
-  covers(usage: TableUsage): boolean {
+  covers(usage: TableUsage, user = ''): boolean {
     if (this.#endsAt === 0) return false;
     const now = this.#clock.now();
     if (now >= this.#endsAt) this.#endsAt = 0;
-    const own = this.#sweeps.get(usage.name.database);
-    const sweep = own && now < own.endsAt ? own : this.#sweeps.get(ALL_DATABASES);
+    const own = this.#sweeps.get(`${usage.name.database}\0${user}`);
+    const sweep = own && now < own.endsAt ? own : this.#sweeps.get(`${ALL_DATABASES}\0${user}`);
     if (!sweep || now >= sweep.endsAt || this.#lastSweepOf.get(usage) === sweep) return false;
 
     this.#lastSweepOf.set(usage, sweep);

@@ -39,7 +39,7 @@ export class WorkloadObserver {
   counterOf({ rule, named }: ReadCall): ReadCounter | undefined {
     if (rule.lists && rule.lists.of !== 'databases') {
       const database = /^\w{1,128}$/.test(named?.database ?? '') ? named?.database : undefined;
-      return () => this.#workload.browsing.noteListing(database);
+      return (user) => this.#workload.browsing.noteListing(database, user);
     }
     const counted = rule.shows?.object === 'table' && isTable(named);
     return counted ? this.#workload.readCounter(named) : undefined;

@@ -108,7 +108,7 @@ export class Workload {
         step = this.#step;
       }
       this.#see(this.#users, user, WORKLOAD_LIMITS.users);
-      if (usage && !this.browsing.covers(usage)) usage.readsInStep++;
+      if (usage && !this.browsing.covers(usage, user)) usage.readsInStep++;
     };
   }
 

@@ -83,7 +83,7 @@ export async function startApp(
   const contacts = Promise.all([
     upstream.probeAll(),
     serverTraits.confirm(),
-    parts.realSchema?.isThereFor(ownIdentity(settings)),
+    parts.realSchema?.ask(ownIdentity(settings)),
     eventLog?.start(),
     replicas?.start(parts.leases, parts.peers),
   ]);

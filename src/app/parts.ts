@@ -218,10 +218,10 @@ export function createParts(settings: Settings, dependencies: Dependencies): Par
   const connectTimeout = settings['hive.metastore.thrift.client.connect-timeout'];
   const liveness = new Liveness(upstream.servers, identity, clock, connectTimeout);
   const database = settings['sql.schema'] ?? '';
-  const realSchema = database ? new RealSchema(database, upstream, clock, log) : undefined;
+  const schema = { catalog: defaultCatalog, database };
+  const realSchema = database ? new RealSchema(schema, upstream, log) : undefined;
   const content = sqlContent(database, replicaName(settings), () => parts);
-  const sql =
-    realSchema && new SqlSchema({ catalog: defaultCatalog, database }, realSchema, content);
+  const sql = realSchema && new SqlSchema(schema, realSchema, content, clock);
   const security = createSecurity(settings, upstream, dependencies);
   const auditTarget = settings['audit.log'];
   const audit = auditTarget

@@ -27,9 +27,13 @@ export async function checkModes(upstream: Upstream, settings: Settings): Promis
   const isFollowed = settings['cache.freshness'] !== 'ttl';
   const findings: Finding[] = [logFinding(state, settings)];
   if (isOn && isFollowed) findings.push(exactnessFinding(exactness, settings));
-  findings.push(
+  const byLog = [
     freshnessFinding(isOn, exactness, settings),
     icebergFinding(isFollowed && exactness === 'exact', settings),
+  ];
+  const wait = state === 'empty' && isFollowed ? " (from the log's first event on)" : '';
+  findings.push(
+    ...byLog.map(([level, text]): Finding => [level, text + wait]),
     await sharingFinding(upstream, settings),
   );
   if (settings['hive.metastore-cache-ttl'] > 0) return findings;

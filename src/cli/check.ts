@@ -8,6 +8,7 @@ import { refuseOwnAddress } from '../config/addresses.js';
 import type { Settings } from '../config/settings.js';
 import { listenerTls } from '../config/tls-files.js';
 import { RealSchema, realSchemaWarning } from '../read/sql/real-schema.js';
+import type { Presence } from '../read/sql/real-schema.js';
 import { formatAddress } from '../runtime/address.js';
 import { systemClock } from '../runtime/clock.js';
 import { causeOf, quoted } from '../runtime/errors.js';
@@ -85,13 +86,13 @@ async function checkSqlSchema(
 ): Promise<Finding[]> {
   const name = settings['sql.schema'];
   if (name === undefined) return [];
-  const real = new RealSchema(name, upstream, systemClock, log);
-  await real.isThereFor(ownIdentity(settings));
-  return [
-    real.exists
-      ? ['failed', realSchemaWarning(name)]
-      : ['ok', `The schema ${name} is free for the proxy's views`],
-  ];
+  const schema = { catalog: settings['metastore.default-catalog'], database: name };
+  const findings: Record<Presence, Finding> = {
+    present: ['failed', realSchemaWarning(name)],
+    absent: ['ok', `The schema ${name} is free for the proxy's views`],
+    unknown: ['warning', `The metastore does not say whether it has a schema ${name}`],
+  };
+  return [findings[await new RealSchema(schema, upstream, log).ask(ownIdentity(settings))]];
 }
 
 async function checkValkey(settings: Settings): Promise<Finding[]> {

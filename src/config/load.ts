@@ -26,19 +26,19 @@ const SLIP_DISTANCE = 3;
 /** Flags beat the environment, which beats the file. Throws a `UsageError` for any mistake. */
 export function loadSettings({ file, environment, flags }: SettingSources): LoadedSettings {
   const warnings: string[] = [];
-  const assignments = [
-    ...(file === undefined ? [] : parseProperties(readSettingsFile(file), file)),
-    ...fromEnvironment(environment, warnings),
-    ...flags,
+  const sources = [
+    file === undefined ? [] : parseProperties(readSettingsFile(file), file),
+    fromEnvironment(environment, warnings),
+    flags,
   ];
+  // Within one source, a setting's present name beats its older one.
+  const rank = ({ key }: Assignment): number => Number(!OLDER_NAMES.has(key));
+  const assignments = sources.flatMap((source) => source.toSorted((a, b) => rank(a) - rank(b)));
 
   const chosen = new Map<string, Assignment>();
   for (const assignment of assignments) {
-    const present = OLDER_NAMES.get(assignment.key);
-    // The present name wins, wherever it stands.
-    if (present && chosen.get(present)?.key !== present) chosen.set(present, assignment);
-    if (present) continue;
-    if (SETTINGS.has(assignment.key as SettingKey)) chosen.set(assignment.key, assignment);
+    const key = OLDER_NAMES.get(assignment.key) ?? assignment.key;
+    if (SETTINGS.has(key as SettingKey)) chosen.set(key, assignment);
     else warnings.push(ignoreOrRefuse(assignment));
   }
   const entries = [...SETTINGS].map(([key, setting]) => {
@@ -60,7 +60,9 @@ function readSettingsFile(file: string): Buffer {
 }
 
 function fromEnvironment(environment: NodeJS.ProcessEnv, warnings: string[]): Assignment[] {
-  const keyByVariable = new Map(KEYS.map((key) => [variableOf(key), key]));
+  const keyByVariable = new Map(
+    [...KEYS, ...OLDER_NAMES.keys()].map((key) => [variableOf(key), key]),
+  );
   const assignments: Assignment[] = [];
   for (const [origin, text = ''] of Object.entries(environment)) {
     if (!origin.startsWith('HMS_CACHE_')) continue;
@@ -108,8 +110,7 @@ function valueOf(
       );
     })
     .trim();
-  // An empty secret is more likely a lookup that failed than a wish for none.
-  if (text === '' && setting.preset === undefined && !setting.secret) return undefined;
+  if (text === '' && setting.preset === undefined && !setting.neverEmpty) return undefined;
   const parsed = setting.type.parse(text);
   if (parsed !== undefined) return parsed;
   const hidden = setting.secret || /\/\/.*@/.test(text);

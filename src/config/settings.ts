@@ -16,7 +16,7 @@ import {
   someOf,
   valkeyUrl,
   word,
-  words,
+  userNames,
 } from './values.js';
 import type { ValueType } from './values.js';
 
@@ -30,11 +30,13 @@ export interface Setting<Value = unknown> {
   /** SIGHUP applies it. */
   readonly live?: boolean;
   readonly secret?: boolean;
+  /** An empty value is an error, because it is more likely a lookup that failed than a wish for none. */
+  readonly neverEmpty?: boolean;
 }
 
-type Traits = Pick<Setting, 'live' | 'secret'>;
+type Traits = Pick<Setting, 'live' | 'secret' | 'neverEmpty'>;
 const LIVE: Traits = { live: true };
-const SECRET: Traits = { secret: true };
+const SECRET: Traits = { secret: true, neverEmpty: true };
 
 function preset<Value>(
   type: ValueType<Value>,
@@ -138,9 +140,9 @@ export const SETTING_GROUPS = {
   },
   Administration: {
     'admin.listen': preset(address, '127.0.0.1:9085', 'Where the page, the metrics and the admin routes are served.'),
-    'admin.token': optional(token, 'none', 'The bearer token for `/v1/` routes. Without one, they answer loopback callers only.', { live: true, secret: true }),
+    'admin.token': optional(token, 'none', 'The bearer token for `/v1/` routes. Without one, they answer loopback callers only.', { ...LIVE, ...SECRET }),
     'sql.schema': optional(schemaName, 'none', 'Turns on [figures and flushes in SQL](sql.md), in a schema of this name, such as `hms_cache`.'),
-    'sql.flush-users': optional(words, 'everyone', 'The users who may flush through that schema, with commas between.'),
+    'sql.flush-users': optional(userNames, 'everyone', 'The users who may flush through that schema, with commas between.', { neverEmpty: true }),
     'audit.log': optional(anyText, 'none', 'Turns on the [audit log](operations.md#the-audit-log): a file to append to, or `stdout`.'),
     'advice.enabled': preset(flag, 'true', 'Whether reads are counted for the most-read tables and the workload report.'),
     'advice.window': preset(duration('1m'), '24h', 'The period that the most-read tables and the workload report cover.'),

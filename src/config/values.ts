@@ -143,6 +143,7 @@ export const addressRanges = listOf(
   },
 );
 
-export const words = listOf('names without quotes or spaces, with commas between', (text) =>
-  word.parse(text),
+export const userNames = listOf(
+  'names without quotes, spaces or patterns, with commas between',
+  (text) => (/[*;]/.test(text) ? undefined : word.parse(text)),
 );

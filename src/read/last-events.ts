@@ -8,7 +8,7 @@ import type { Clock } from '../runtime/clock.js';
 import type { BypassReason } from './decision.js';
 
 type What =
-  | { readonly kind: 'loaded' }
+  | { readonly kind: 'loaded' | 'missing' }
   | { readonly kind: 'bypassed'; readonly reason: BypassReason }
   | { readonly kind: 'dropped'; readonly source: Source };
 
@@ -48,11 +48,17 @@ export class LastEvents {
     this.#note([named.catalog, named.database, named.table], what);
   }
 
+  noteMissing({ catalog, database, table }: TableName): void {
+    this.#note([catalog, database, table], { kind: 'missing' });
+  }
+
   noteChange(change: Change, source: Source): void {
     if (SPARES_TABLES.includes(change.kind)) return;
     const { catalog, database, table } = change as Partial<TableName>;
     const names = [catalog, database, table].filter((name) => name !== undefined);
-    if (catalog !== ANY_CATALOG) this.#note(names, { kind: 'dropped', source });
+    const own = table === undefined ? undefined : this.#events.peek(names.join('\0'));
+    if (catalog === ANY_CATALOG || (table !== undefined && !mayHaveEntries(own))) return;
+    this.#note(names, { kind: 'dropped', source });
   }
 
   /** Undefined unless something has happened to the table itself, as far as is remembered. */
@@ -61,8 +67,7 @@ export class LastEvents {
     const [own, ...wider] = [3, 2, 1, 0].map((depth) =>
       this.#events.get(names.slice(0, depth).join('\0')),
     );
-    // A table that bypasses the cache had no entries for a flush to drop.
-    if (!own || (own.kind === 'bypassed' && own.reason !== 'lease')) return own;
+    if (!own || !mayHaveEntries(own)) return own;
     return wider.reduce(
       (last = own, each) => (each && each.serial > last.serial ? each : last),
       own,
@@ -72,4 +77,10 @@ export class LastEvents {
   #note(names: readonly string[], what: What): void {
     this.#events.set(names.join('\0'), { ...what, at: this.#clock.now(), serial: ++this.#serial });
   }
+}
+
+/** If not, no flush or write is the reason why nothing is cached. */
+function mayHaveEntries(last: TableEvent | undefined): boolean {
+  if (!last || last.kind === 'missing') return false;
+  return last.kind !== 'bypassed' || last.reason === 'lease';
 }

@@ -4,6 +4,7 @@ import type { Cache } from '../cache/cache.js';
 import type { Caution, Joining, Key, Loaded, LoadedItem, LoadId, Query } from '../cache/types.js';
 import type { EventLog } from '../changes/event-log.js';
 import type { Pointers } from '../changes/pointers.js';
+import { tableAt } from '../changes/scopes.js';
 import { isUnlogged } from '../hive/read-call.js';
 import type { ReadCall } from '../hive/read-call.js';
 import type { Identity } from '../identity/identity.js';
@@ -16,6 +17,8 @@ import type { Session } from '../upstream/session.js';
 import type { Upstream } from '../upstream/upstream.js';
 import { MessageType } from '../wire/protocol.js';
 import type { Reply } from '../wire/protocol.js';
+import type { BypassReason } from './decision.js';
+import type { LastEvents } from './last-events.js';
 import type { Permits } from './permits.js';
 import { uncached } from './plans/plan.js';
 import type { ReadPlan } from './plans/plan.js';
@@ -28,6 +31,7 @@ export interface LoaderParts {
   readonly upstream: Upstream;
   readonly serverTraits: ServerTraits;
   readonly permits: Permits;
+  readonly lastEvents: LastEvents;
   readonly pointers: Pointers;
   readonly eventLog: EventLog | undefined;
   readonly observer: WorkloadObserver | undefined;
@@ -109,9 +113,10 @@ export class Loader {
     readers: readonly Session[],
     id: LoadId | undefined,
   ): Promise<Loaded<Reply>> {
-    const { policy, permits, serverTraits } = this.#parts;
+    const { policy, permits, serverTraits, lastEvents } = this.#parts;
     const { read, plan, audience, sharing } = source;
     const identity = readers.at(0)?.identity ?? audience.identity;
+    lastEvents.noteRead(read.named);
     let answer;
     try {
       answer = await this.#fetch(source, wanted, readers, identity);
@@ -132,9 +137,11 @@ export class Loader {
     if (sharing === 'permits') permits.noteLoad(read, identity, plan.keys[0]);
     let { items } = interpreted;
     if (read.rule.shows?.object === 'table')
-      items = items?.map((item, at) => this.#judgeTable(item, plan.keys[wanted[at]]));
-    if (read.rule.readsSchemaFile && this.#mayHaveSchemaFile(plan.keys[0]))
+      items = items?.map((item, at) => this.#judgeAndNote(item, plan.keys[wanted[at]]));
+    if (read.rule.readsSchemaFile && this.#mayHaveSchemaFile(plan.keys[0])) {
       items = items?.map(({ bytes }) => uncached(bytes, 'schema_file'));
+      lastEvents.noteRead(read.named, 'schema_file');
+    }
     return {
       answer,
       items,
@@ -169,6 +176,14 @@ export class Loader {
     const { policy, serverTraits } = this.#parts;
     if (policy.shareSetting !== 'auto') return true;
     return (!serverTraits.isDue || (await serverTraits.confirm())) && policy.sharing === sharing;
+  }
+
+  #judgeAndNote(item: LoadedItem, key: Key): LoadedItem {
+    const { lastEvents } = this.#parts;
+    const [judged, name] = [this.#judgeTable(item, key), tableAt(key.path)];
+    if (name && item.state === 'missing') lastEvents.noteMissing(name);
+    else lastEvents.noteRead(name, judged.reason as BypassReason | undefined);
+    return judged;
   }
 
   #judgeTable(item: LoadedItem, { path }: Key): LoadedItem {

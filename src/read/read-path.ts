@@ -179,20 +179,17 @@ export class ReadPath {
     reason = 'lease',
   ): Response {
     session.noteRead(read.rule, reply);
-    if (outcome === 'miss') this.#parts.lastEvents.noteRead(read.named);
     if (outcome !== 'bypass') return { outcome, reply };
-    this.#noteBypass(read, reason as BypassReason);
+    this.bypasses[reason as BypassReason]++;
+    // The loader has noted any reason that lies in the reply.
+    if (reason === 'lease') this.#parts.lastEvents.noteRead(read.named, reason);
     return { outcome, reason, reply };
-  }
-
-  #noteBypass({ named }: ReadCall, reason: BypassReason): void {
-    this.bypasses[reason]++;
-    this.#parts.lastEvents.noteRead(named, reason);
   }
 
   #bypass(prepared: PreparedRead, session: Session, reason: BypassReason): Promise<Response> {
     const { read } = prepared;
-    this.#noteBypass(read, reason);
+    this.bypasses[reason]++;
+    this.#parts.lastEvents.noteRead(read.named, reason);
     this.#parts.policy.regions[read.rule.cache].bypasses +=
       prepared.kind === 'bypass' ? 1 : prepared.plan.keys.length;
     return this.#relay(read, session, reason);

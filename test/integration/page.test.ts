@@ -173,9 +173,12 @@ test("a flush is named in the form's words while it runs and after, is sent once
   await page.route('**/flush_metadata_cache', (route) => gate.promise.then(() => route.continue()));
   await page.click('#confirm-yes');
   await shows('#flush-result', /^Flushing the whole schema db…$/);
+  await page.fill('#flush-table', 'p');
+  for (let press = 0; press < 2; press++) await page.keyboard.press('Enter');
   gate.resolve();
-  await shows('#flush-result', 'Flushed the whole schema db: 1 entry.');
-  expect(logs.filter(({ msg }) => msg === 'Flushed')).toHaveLength(2);
+  await shows('#flush-result', 'Flushed table db.p, but nothing was cached');
+  const flushed = logs.filter(({ msg }) => msg === 'Flushed');
+  expect(flushed.map(({ scope }) => scope.table)).toEqual(['t', undefined, 'p']);
 });
 
 test('it follows the light and dark schemes', async () => {

@@ -57,7 +57,8 @@ describe.each(PAIRS.slice(0, IS_FULL_MATRIX ? 2 : 1))('Trino %i on Hive %s', (re
       { version: release },
     );
     server = await Client.connect(hms.port);
-    await server.ok(hive.createDatabase('junk'));
+    for (const name of ['junk', 'sales']) await server.ok(hive.createDatabase(name));
+    await server.ok(hive.createTable('sales.orders', { keys: ['day', 'hour'] }));
     await server.ok(hive.createTable('junk.terrible', { keys: ['name'] }));
     await server.ok(hive.addPartitions('junk.terrible', [['GERMANY'], ['FRANCE']]));
   });
@@ -107,8 +108,10 @@ describe.each(PAIRS.slice(0, IS_FULL_MATRIX ? 2 : 1))('Trino %i on Hive %s', (re
         'the replica',
         async () => String(await partitionsOn(replica)) === 'name=FRANCE',
       );
-      for (const example of await column(`SELECT run FROM ${schema}.flush_metadata_cache`))
-        await trino.sql(example.replace('CATALOG', catalog));
+      const examples = await column(`SELECT run FROM ${schema}.flush_metadata_cache`);
+      // These metastores allow no dot in a name.
+      for (const example of examples)
+        await trino.sql(example.replace('CATALOG', catalog).replace('shop.eu', 'orders'));
       expect(await partitionsOn(proxy)).toEqual([]);
     });
 
@@ -118,6 +121,7 @@ describe.each(PAIRS.slice(0, IS_FULL_MATRIX ? 2 : 1))('Trino %i on Hive %s', (re
         '"nme" is not a partition column',
       );
       await expect(flush("'junk.*'")).rejects.toThrow('patterns are not supported');
+      await expect(flush("'hive.junk'")).rejects.toThrow('the metastore has no such table');
       await expect(flush('NULL')).rejects.toThrow('Its only write is');
       await expect(flush("'*'", 'eve')).rejects.toThrow('"eve" is not in sql.flush-users');
       for (const write of [

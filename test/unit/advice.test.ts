@@ -124,12 +124,15 @@ test('browsing is not reading, and an empty table is not worth caching', async (
     run.clock.advance(MINUTE);
   }
   await query(run, 'db.empty', sized(0, 0), [], 11);
-  await run.cached(hive.listTables('db'), hive.getTable('db.a'));
+  await run.cached(hive.listTables('db'));
+  for (const name of names.slice(0, 3)) await run.ok(hive.getTable(name), 'analyst');
   const { tables } = await run.admin.get('/v1/tables');
-  expect(tables.map(({ table_name, reads }) => `${table_name} ${reads}`)).toEqual([
+  expect(tables.map(({ table_name, reads }) => `${table_name} ${reads}`).sort()).toEqual([
+    'a 1',
+    'b 1',
+    'c 1',
     'd 12',
     'empty 11',
-    'a 1',
   ]);
   expect((await run.admin.get('/v1/advice')).file_status_cache.tables).toEqual(['db.d']);
 });

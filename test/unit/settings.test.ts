@@ -68,6 +68,11 @@ describe('the file as people save it', () => {
     expect([timeoutOf(older), timeoutOf(older, present), timeoutOf(present, older)]).toEqual([
       300_000, 1000, 1000,
     ]);
+    const environment = { HMS_CACHE_HIVE_METASTORE_THRIFT_CLIENT_READ_TIMEOUT: '1s' };
+    const flags = [{ key: 'hive.metastore-timeout', value: '5s', origin: '--set' }];
+    expect(
+      loadSettings({ environment, flags }).settings['hive.metastore.thrift.client.read-timeout'],
+    ).toBe(5000);
     expect(() => timeoutOf('hive.metastore-timeout=300')).toThrow(
       /hive.metastore-timeout is "300"/,
     );
@@ -143,6 +148,8 @@ test.each([
   ['hive.metastore.client.credential-cache.location=/c', /use hive.metastore.client.keytab/],
   ['thrift.kerberos.protection=privacy', /is not KERBEROS/],
   ['thrift.kerberos.protection=auth-conf', /one of authentication, integrity, privacy/],
+  ['sql.flush-users=', /sql.flush-users is empty/],
+  ['sql.flush-users=*', /without quotes, spaces or patterns/],
   ['thrift.tokens.secret=short', /has a bad value; expected at least 32/],
   ['thrift.tokens.proxy-user-hosts=10.0.0.0/33', /IP addresses or ranges/],
   ['thrift.tokens.proxy-user-hosts=trino.example', /IP addresses or ranges/],

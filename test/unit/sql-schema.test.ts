@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import type { Request } from '../support/client.js';
 import { i16 } from '../support/codec.js';
 import * as hive from '../support/hive.js';
-import { scenario, scriptedMetastore } from '../support/scenario.js';
+import { scenario, scriptedMetastore, until } from '../support/scenario.js';
 import { result } from '../support/scripted-metastore.js';
 import { commentOn, definitionOf, FLUSH_VIEW, redefined } from '../support/views.js';
 
@@ -144,6 +144,9 @@ describe('a comment on the flush view', () => {
     ["db.p/k='a'", /without quotes/],
     ['db.p/k = a', /write COLUMN=VALUE/],
     ['db.p/k=a,j=b', /write COLUMN=VALUE/],
+    ['hive.db', /metastore has no such table.*leave out Trino's catalog/],
+    ['bd', /no such schema/],
+    ['db.p/k=%', /escape a value/],
     ['db.p/k=', /has an empty value/],
     ['db.p/k=a/k=b', /names a column twice/],
     ['db.p/x=a', /"x" is not a partition column/],
@@ -205,20 +208,30 @@ test('a real schema of that name is never hidden, even one that is made later, a
   expect(logs.filter(({ level }) => level === 40)).toMatchObject([{ msg: warning }]);
 });
 
-test('while the metastore hangs, the views answer, unless it was known to have that schema', async () => {
-  const real = await scriptedMetastore();
-  real.put('hms_cache.real', {});
-  const [own, relaying] = [
-    await withSql(),
-    await scenario({ 'sql.schema': 'hms_cache' }, { hms: real }),
-  ];
-  const listings: string[][] = [];
-  for (const { hms, ok, clock } of [own, relaying]) {
-    const gate = hms.gate('get_database');
-    const listing = ok(hive.listTables('hms_cache')).then((names) => listings.push(names));
-    await gate.arrived;
-    clock.advance(1000);
-    await listing;
-  }
-  expect(listings).toEqual([VIEWS, ['real']]);
+test('while the metastore does not say whether it has the schema, only the views are answered for', async () => {
+  const { hms, call, clock, flush, view } = await withSql();
+  hms.put('hms_cache.real', {});
+  const gate = hms.gate('get_database');
+  const reading = view(FLUSH_VIEW);
+  await gate.arrived;
+  clock.advance(1000);
+  expect((await reading)[1]).toBe('flush_metadata_cache');
+
+  hms.scripts.set('get_database', () => result({ 2: { 1: 'the database is down' } }));
+  expect((await flush('*')).error).toBeUndefined();
+  expect((await view('hms_cache.real'))[1]).toBe('real');
+  expect((await call(hive.createDatabase('hms_cache'))).error).toMatch(/The write was not sent/);
+});
+
+test('a listing shows that the real schema has gone', async () => {
+  const hms = await scriptedMetastore();
+  hms.put('hms_cache.real', {});
+  const { ok, parts } = await scenario({ 'sql.schema': 'hms_cache' }, { hms });
+  hms.scripts.set('get_all_databases', () => result({ 0: ['db'] }));
+  hms.scripts.set('get_database', () => result({ 1: { 1: 'none' } }));
+  expect([parts.realSchema!.exists, await ok(['get_all_databases', {}])]).toEqual([
+    true,
+    ['db', 'hms_cache'],
+  ]);
+  await until(() => !parts.realSchema!.exists);
 });

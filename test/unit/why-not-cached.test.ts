@@ -76,6 +76,23 @@ describe('a look-up of a table with nothing cached', () => {
       {},
       (run) => (run.hms.put('db.t', ICEBERG), read(run).then(() => run.admin.flush({}))),
     ],
+    [/No read of it/, {}, (run) => run.admin.flush({ schema_name: 'db', table_name: 't' })],
+    [
+      /"iceberg"/,
+      {},
+      (run) => (
+        run.hms.put('db.t', ICEBERG),
+        run
+          .ok(hive.getTables('db', ['t', 'p']))
+          .then(() => run.admin.flush({ schema_name: 'db', table_name: 't' }))
+      ),
+    ],
+    [/no such table/, {}, (run) => run.ok(hive.dropTable('db.t')).then(() => run.call(TABLE))],
+    [
+      /that read failed/,
+      {},
+      (run) => (run.hms.once('get_table_req', () => result({ 1: { 1: 'no' } })), run.call(TABLE)),
+    ],
     [/since a flush/, {}, (run) => read(run).then(() => run.admin.flush({ schema_name: 'db' }))],
     [/since a write/, {}, (run) => read(run).then(() => run.ok(hive.dropTable('db.t')))],
     [

@@ -23,10 +23,11 @@ export async function ask<Answer>(path: string, body?: object): Promise<Answer> 
       token ? 'The token is wrong.' : 'This proxy has an admin token. Enter it above.',
     );
   }
-  const answer = (await response.json().catch(() => null)) as (Answer & { error?: string }) | null;
+  const answer = (await response.json().catch(() => null)) as (Answer & { error?: unknown }) | null;
   if (response.ok && answer) return answer;
   throw new Error(
-    answer?.error ??
-      `The proxy does not answer: something on the way to it gave status ${response.status}.`,
+    typeof answer?.error === 'string'
+      ? answer.error
+      : `The proxy does not answer: something on the way to it gave status ${response.status}.`,
   );
 }

@@ -1,27 +1,8 @@
 import type { FlushAnswer } from '../api.js';
+import { parsePartition } from '../flush-scope.js';
 import { ask } from './client.js';
 import { byId, formatCount, input, messageOf, onSubmit, showResult } from './dom.js';
 import { updateLookup } from './tables.js';
-
-/** Turns a partition's name, escaped as Hive writes it, into the fields of a flush request. */
-function partitionFields(name: string): object {
-  if (name === '') return {};
-  const pairs = name.split('/').map((pair) => {
-    const [, column, value] = /^([^=]+)=(.*)$/.exec(pair) ?? [];
-    if (!column)
-      throw new Error(
-        'Write the partition as column=value/column=value, with %2F for a slash in a value.',
-      );
-    return [
-      column,
-      value.replace(/%([0-9a-f]{2})/gi, (_, hex: string) => String.fromCharCode(parseInt(hex, 16))),
-    ];
-  });
-  return {
-    partition_columns: pairs.map(([column]) => column),
-    partition_values: pairs.map(([, value]) => value),
-  };
-}
 
 /** The route's fields, as the form calls them. */
 const LABELS: Record<string, string> = {
@@ -38,7 +19,11 @@ interface Flush {
   readonly fields: () => object;
 }
 
-let isPending = false;
+/** The same flush again within this time is a double click, and would report that nothing was cached. */
+const REPEAT_MS = 1000;
+
+let inLine = Promise.resolve();
+let lastDone = { what: '', at: 0 };
 let awaitingConfirmation: Flush | undefined;
 
 function inFormWords(text: string): string {
@@ -54,24 +39,27 @@ function describeAnswer(what: string, { flushed, warning }: FlushAnswer): string
 }
 
 async function run({ what, fields }: Flush): Promise<void> {
-  if (isPending) return;
-  isPending = true;
+  if (what === lastDone.what && Date.now() - lastDone.at < REPEAT_MS) return;
   byId('flush-result').replaceChildren(`Flushing ${what}…`);
   await showResult('flush-result', async () => {
     try {
-      return [describeAnswer(what, await ask('v1/flush_metadata_cache', fields()))];
+      const answer = await ask<FlushAnswer>('v1/flush_metadata_cache', fields());
+      lastDone = { what, at: Date.now() };
+      return [describeAnswer(what, answer)];
     } catch (error) {
       throw new Error(`Could not flush ${what}: ${inFormWords(messageOf(error))}`, {
         cause: error,
       });
     }
   });
-  isPending = false;
   updateLookup();
 }
 
+function enqueue(flush: Flush): void {
+  inLine = inLine.then(() => run(flush));
+}
+
 function confirm(flush: Flush): void {
-  if (isPending) return;
   awaitingConfirmation = flush;
   byId('confirm-title').textContent = `Flush ${flush.what}?`;
   (byId('confirm') as HTMLDialogElement).showModal();
@@ -91,19 +79,15 @@ function submit(): void {
       schema_name: schema,
       table_name: table || undefined,
       catalog_name: catalog || undefined,
-      ...partitionFields(partition),
+      ...(partition ? parsePartition(partition.trim()) : {}),
     }),
   };
-  if (table || partition) void run(flush);
+  if (table || partition) enqueue(flush);
   else confirm(flush);
 }
 
 export function setUpFlush(): void {
   onSubmit('flush-form', submit);
-  // The second click of a double click would flush again, and report that nothing was cached.
-  byId('flush-form').addEventListener('click', (event) => {
-    if (event.detail > 1 && event.target instanceof HTMLButtonElement) event.preventDefault();
-  });
   const dialog = byId('confirm') as HTMLDialogElement;
   byId('flush-all').addEventListener('click', () =>
     confirm({ what: 'everything', fields: () => ({}) }),
@@ -113,6 +97,6 @@ export function setUpFlush(): void {
     // The dialog may have opened under the pointer in the middle of a double click.
     if (detail > 1) return;
     dialog.close();
-    if (awaitingConfirmation) void run(awaitingConfirmation);
+    if (awaitingConfirmation) enqueue(awaitingConfirmation);
   });
 }

@@ -5,8 +5,8 @@ import { ask } from './client.js';
 import { byId, element, formatCount, input, onSubmit, showResult, table } from './dom.js';
 import type { Content } from './dom.js';
 
-/** The table that was last looked up, and what was shown of it, ages aside. */
-let lookedUp: { readonly query: string; shown?: string } | undefined;
+/** The table that was last looked up, and what was shown of it. */
+let lookedUp: { readonly query: string; shown?: string; ages?: number[] } | undefined;
 
 function describePartitions({ partitions, partition_count: count }: TableLookup): Content[] {
   if (count === 0) return [];
@@ -49,7 +49,7 @@ function lookUp(): void {
   updateLookup();
 }
 
-/** It redraws only if more than the ages has changed, so that a screen reader and a selection are left alone. */
+/** It redraws only if more has happened than that time has passed, so that a screen reader and a selection are left alone. */
 export function updateLookup(): void {
   const current = lookedUp;
   if (!current) return;
@@ -58,8 +58,13 @@ export function updateLookup(): void {
     current.shown = undefined;
     const lookup = await ask<TableLookup>(`v1/table?${current.query}`);
     const text = JSON.stringify(lookup).replace(/_age_seconds":[\d.]+/g, '');
-    current.shown = text;
-    return text === before ? undefined : describe(lookup);
+    const ages = lookup.cached.flatMap((part) => [
+      part.newest_age_seconds,
+      part.oldest_age_seconds,
+    ]);
+    const isReloaded = ages.some((age, at) => age < (current.ages?.[at] ?? 0));
+    Object.assign(current, { shown: text, ages });
+    return text === before && !isReloaded ? undefined : describe(lookup);
   });
 }
 

@@ -1,57 +1,65 @@
 import type { Logger } from 'pino';
+import types from '../../../thrift/generated/metastore_types.js';
+import type { NamedObject } from '../../hive/call-objects.js';
+import { databaseArgument } from '../../hive/names.js';
+import type { DatabaseName } from '../../hive/names.js';
 import type { Identity } from '../../identity/identity.js';
-import { trueWithin } from '../../runtime/clock.js';
-import type { Clock } from '../../runtime/clock.js';
 import { UpstreamError } from '../../upstream/errors.js';
 import { encodeCall } from '../../upstream/own-calls.js';
 import type { Upstream } from '../../upstream/upstream.js';
 import { MessageType } from '../../wire/protocol.js';
 import { isSuccess, resultField } from '../../wire/result.js';
 
-/** The result field of NoSuchObjectException in `get_database`. */
-const NOT_FOUND = 1;
-/** The views must also work while the metastore hangs, which is when they are wanted most. */
-const DEADLINE_MS = 1000;
+/** `unknown` is no answer, or an exception that may be a refusal to show what is there. */
+export type Presence = 'present' | 'absent' | 'unknown';
+
+/** The result field of NoSuchObjectException. */
+const NOT_FOUND = { database: 1, table: 2 };
 
 export function realSchemaWarning(name: string): string {
   return `The metastore has a real schema named ${name}, so the proxy's views are off: choose another sql.schema`;
 }
 
-/** Finds out whether the metastore has a schema with the name that the proxy uses for its own. */
+/** Asks the metastore whether it has a schema with the name that the proxy uses for its own. */
 export class RealSchema {
-  /** As of the metastore's last answer. */
+  /** As of the metastore's last clear answer. */
   exists = false;
-  readonly #name: string;
+  readonly #schema: DatabaseName;
   readonly #upstream: Upstream;
-  readonly #clock: Clock;
   readonly #log: Logger;
 
-  constructor(name: string, upstream: Upstream, clock: Clock, log: Logger) {
-    this.#name = name;
+  /** The schema is in the default catalog. */
+  constructor(schema: DatabaseName, upstream: Upstream, log: Logger) {
+    this.#schema = schema;
     this.#upstream = upstream;
-    this.#clock = clock;
     this.#log = log;
   }
 
-  /** Whether the user's call is the metastore's to answer. If that does not say soon, its last answer counts. */
-  async isThereFor(identity: Identity): Promise<boolean> {
-    let isThere = this.exists;
-    const asked = this.#ask(identity).then((answer) => ((isThere = answer), true));
-    await trueWithin(this.#clock, DEADLINE_MS, asked);
-    return isThere;
+  async ask(identity: Identity): Promise<Presence> {
+    const presence = await this.presenceOf(this.#schema, identity);
+    if (presence === 'present' && !this.exists)
+      this.#log.warn(realSchemaWarning(this.#schema.database));
+    if (presence !== 'unknown') this.exists = presence === 'present';
+    return presence;
   }
 
-  async #ask(identity: Identity): Promise<boolean> {
-    const call = encodeCall((client) => client.get_database(this.#name));
+  /** The same question about any schema or table, as that user sees it. */
+  async presenceOf(name: NamedObject, identity: Identity): Promise<Presence> {
+    const { catalog, database, table } = name;
+    const call = encodeCall((client) =>
+      table === undefined
+        ? client.get_database(databaseArgument(name, this.#schema.catalog))
+        : client.get_table_req(new types.TableRequest({ catalog, database, table })),
+    );
     try {
       const reply = await this.#upstream.send(call, identity, 'poll');
-      const isAbsent = reply.type === MessageType.REPLY && resultField(reply.body) === NOT_FOUND;
-      if (isSuccess(reply) && !this.exists) this.#log.warn(realSchemaWarning(this.#name));
-      if (isAbsent || isSuccess(reply)) this.exists = !isAbsent;
-      // Any other exception may be a refusal to show a schema that is there.
-      return !isAbsent;
+      if (isSuccess(reply)) return 'present';
+      const notFound = NOT_FOUND[table === undefined ? 'database' : 'table'];
+      return reply.type === MessageType.REPLY && resultField(reply.body) === notFound
+        ? 'absent'
+        : 'unknown';
     } catch (error) {
-      if (error instanceof UpstreamError) return this.exists;
+      if (error instanceof UpstreamError) return 'unknown';
       throw error;
     }
   }

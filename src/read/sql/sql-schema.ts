@@ -1,10 +1,15 @@
 import { namedIn } from '../../hive/call-objects.js';
+import type { NamedObject } from '../../hive/call-objects.js';
+import { displayName } from '../../hive/names.js';
 import type { DatabaseName } from '../../hive/names.js';
 import { openRead } from '../../hive/read-call.js';
 import type { ReadCall } from '../../hive/read-call.js';
 import type { ReadRule, Rule, WriteRule } from '../../hive/rules.js';
+import { trueWithin } from '../../runtime/clock.js';
+import type { Clock } from '../../runtime/clock.js';
 import { quoted, UsageError } from '../../runtime/errors.js';
 import type { Answer, Response } from '../../transport/response.js';
+import { unavailable } from '../../upstream/failures.js';
 import { metaException, retryableError } from '../../upstream/own-calls.js';
 import type { Session } from '../../upstream/session.js';
 import { MessageType, Type } from '../../wire/protocol.js';
@@ -20,7 +25,7 @@ import {
 import { Struct } from '../../wire/struct.js';
 import type { FieldPath } from '../../wire/struct.js';
 import { coversSchema, listedViews, withElements } from './listings.js';
-import type { RealSchema } from './real-schema.js';
+import type { Presence, RealSchema } from './real-schema.js';
 import { definitionOf, encodeSchema, encodeSummary, encodeView, queryOf } from './trino-views.js';
 import type { Rows } from './trino-views.js';
 
@@ -29,12 +34,14 @@ export const FLUSH_VIEW = 'flush_metadata_cache';
 /** What the schema shows and does. `admin/` provides it. */
 export interface SqlContent {
   readonly views: ReadonlyMap<string, () => Rows>;
-  /** Rejects with a `UsageError` that names the cause. */
-  flush(scope: string, user: string | undefined, client: string): Promise<void>;
+  /** Resolves with the schema or table, if nothing of it was cached. Rejects with a `UsageError`. */
+  flush(scope: string, user: string | undefined, client: string): Promise<NamedObject | undefined>;
 }
 
 /** Up to this size, a call is searched for the schema's name before it is opened. */
 const SEARCHED_BYTES = 2048;
+/** The views must also work while the metastore hangs, which is when they are wanted most. */
+const DEADLINE_MS = 1000;
 
 /**
  * A schema that the proxy answers for by itself. Its tables are Trino views of constants, made anew
@@ -45,10 +52,12 @@ export class SqlSchema {
   readonly #schema: DatabaseName;
   readonly #real: RealSchema;
   readonly #content: SqlContent;
+  readonly #clock: Clock;
   readonly #mention: RegExp;
 
   /** The schema's name has only letters, digits and underscores. */
-  constructor(schema: DatabaseName, real: RealSchema, content: SqlContent) {
+  constructor(schema: DatabaseName, real: RealSchema, content: SqlContent, clock: Clock) {
+    this.#clock = clock;
     this.#schema = schema;
     this.#real = real;
     this.#content = content;
@@ -62,13 +71,43 @@ export class SqlSchema {
     if (!this.#isNamedIn(call, rule)) {
       if (rule.kind !== 'read' || !rule.lists || rule.lists.of === 'tables') return undefined;
       const read = openRead(call, rule, catalog);
-      return coversSchema(read, this.#schema) ? this.#addToListing(read, usual()) : undefined;
+      return coversSchema(read, this.#schema)
+        ? this.#addToListing(read, session, usual())
+        : undefined;
     }
     if (rule.kind === 'read' && !isAnswered(rule)) return undefined;
-    return this.#real.isThereFor(session.identity).then((isReal) => {
-      if (isReal) return usual();
+    return this.#answerUnlessReal(call, rule, session, usual);
+  }
+
+  /** While the metastore does not say whether it has the schema, only the views themselves are answered for. */
+  async #answerUnlessReal(
+    call: Call,
+    rule: ReadRule | WriteRule,
+    session: Session,
+    usual: () => Answer,
+  ): Promise<Response> {
+    const real = this.#real;
+    const named = namedIn(call, rule, this.#schema.catalog);
+    const isOnViews =
+      !real.exists && named.every(({ table = '' }) => this.#content.views.has(table));
+    const asking = real.ask(session.identity);
+    const presence = await (isOnViews ? this.#soon(asking) : asking);
+    if (presence === 'absent' || (presence === 'unknown' && isOnViews))
       return rule.kind === 'read' ? this.#read(call, rule) : this.#write(call, rule, session);
-    });
+    if (real.exists || rule.kind === 'read') return usual();
+    return unavailable(
+      `the metastore does not say whether it has a schema ${this.#schema.database}. The write was not sent`,
+    );
+  }
+
+  async #soon(asking: Promise<Presence>): Promise<Presence> {
+    return (await trueWithin(
+      this.#clock,
+      DEADLINE_MS,
+      asking.then(() => true),
+    ))
+      ? asking
+      : 'unknown';
   }
 
   #isNamedIn(call: Call, rule: Rule): boolean {
@@ -80,13 +119,16 @@ export class SqlSchema {
     );
   }
 
-  async #addToListing(read: ReadCall, answer: Answer): Promise<Response> {
+  async #addToListing(read: ReadCall, { identity }: Session, answer: Answer): Promise<Response> {
     const response = await answer;
     const { reply } = response;
     const name = encodeText(this.#schema.database);
     const ofDatabases = read.rule.lists?.of === 'databases';
     const sign = ofDatabases ? name : Buffer.concat([fieldHead(Type.STRING, 1), name]);
-    if (!reply || reply.body.includes(sign) || this.#real.exists) return response;
+    if (!reply) return response;
+    const isListed = reply.body.includes(sign);
+    if (ofDatabases && isListed !== this.#real.exists) void this.#real.ask(identity);
+    if (isListed || (this.#real.exists && !ofDatabases)) return response;
     return {
       ...response,
       reply: withElements(reply, ofDatabases ? [name] : this.#summaries(read)),
@@ -120,7 +162,17 @@ export class SqlSchema {
 
   async #write(call: Call, rule: WriteRule, { identity, client }: Session): Promise<Response> {
     try {
-      await this.#content.flush(this.#scopeIn(call, rule), identity.user, client.peer);
+      const unmatched = await this.#content.flush(
+        this.#scopeIn(call, rule),
+        identity.user,
+        client.peer,
+      );
+      // SQL has no way to show the admin route's warning that nothing matched.
+      if (unmatched && (await this.#soon(this.#real.presenceOf(unmatched, identity))) === 'absent')
+        throw new UsageError(
+          `nothing of ${quoted(displayName(unmatched))} was cached, and the metastore has no such ` +
+            `${unmatched.table === undefined ? 'schema' : 'table'}. Check the names, and leave out Trino's catalog`,
+        );
       return { outcome: 'local', reply: { type: MessageType.REPLY, body: successOf(call) } };
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
