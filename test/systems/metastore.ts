@@ -84,7 +84,7 @@ export async function startMetastore(options: MetastoreOptions) {
   const { version, database = 'memory', eventLog = true, beside } = options;
   const folder = scratchFolder(`hms-${version}`);
   const warehouse = beside?.warehouse ?? join(folder, 'warehouse');
-  mkdirSync(warehouse, { recursive: true });
+  for (const path of [warehouse, `${warehouse}-external`]) mkdirSync(path, { recursive: true });
   const port = await freePort();
   const ownPostgres = database === 'postgres' && !beside ? await startPostgres() : undefined;
   const postgres = ownPostgres ?? beside?.postgres;

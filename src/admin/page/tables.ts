@@ -25,7 +25,8 @@ function describe(lookup: TableLookup): Content[] {
   const { cached, partition_columns: columns, why_not_cached: why } = lookup;
   const title = `${lookup.schema_name}.${lookup.table_name}`;
   if (why) return [element('p', '', `Nothing of ${title} is cached. ${why}`)];
-  const time = (age: number): string => new Date(Date.now() - age * 1000).toLocaleTimeString();
+  const time = (age: number): string =>
+    new Date(Date.now() - age * 1000).toLocaleTimeString('en-GB');
   const rows = cached.map((part) => [
     part.cache,
     ...[part.entries, part.not_found, part.expired].map(formatCount),
