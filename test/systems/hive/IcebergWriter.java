@@ -59,6 +59,8 @@ public class IcebergWriter {
               Map.of(
                   "engine.hive.lock-enabled", argument,
                   "write.parquet.compression-codec", "gzip",
+                  // Trino 434's Iceberg 1.4.2 loses its own rows if it retries a commit that merges manifests.
+                  "commit.manifest-merge.enabled", "false",
                   "commit.retry.min-wait-ms", "5",
                   "commit.retry.max-wait-ms", "100"));
       case "append" -> append(catalog.loadTable(name), Long.parseLong(argument));
