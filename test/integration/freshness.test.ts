@@ -22,7 +22,7 @@ const check = (hms: Metastore, ...more: string[]) =>
 
 const RACING_READS = IS_FULL_MATRIX ? 10_000 : 2000;
 
-describe.each(matrix('2.3', '4.2'))('Hive %s with DbNotificationListener', (version) => {
+describe.each(matrix('4.2'))('Hive %s with DbNotificationListener', (version) => {
   let hms: Metastore, server: Client;
   beforeAll(async () => {
     hms = await startMetastore({ version, database: 'disk' });

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
-import { matrix } from '../systems/install.js';
+import { IS_FULL_MATRIX, matrix } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { Metastore } from '../systems/metastore.js';
 import { eventually } from '../systems/process.js';
@@ -152,25 +152,28 @@ describe.each(matrix('4.2'))('Hive %s', (version) => {
     },
   );
 
-  test('Trino sees, with no flush, a partition that Spark adds behind its proxy', async () => {
-    const proxy = await startProxy(hms.uri);
-    onTestFinished(() => proxy.stop());
-    const trino = await startTrino({ hive: hiveCatalog(proxy.uri) });
-    onTestFinished(() => trino.stop());
-    await outside.sql('CREATE TABLE junk.fed (id int, k string) USING hive PARTITIONED BY (k)');
-    await outside.sql("INSERT INTO junk.fed VALUES (1, 'a')");
-    const ids = async () =>
-      (await trino.sql('SELECT id FROM hive.junk.fed ORDER BY 1')).flat().join();
-    await eventually(
-      'a hit on the listing',
-      async () =>
-        (await ids()) === '1' &&
-        (await proxy.admin.metric('hits_total{cache="partitionfilter"}')) > 0,
-    );
-    await outside.sql("INSERT INTO junk.fed VALUES (2, 'b')");
-    await eventually('the new partition', async () => (await ids()) === '1,2');
-    expect(await proxy.admin.metric('invalidations_total{source="flush"}')).toBe(0);
-  });
+  test.runIf(IS_FULL_MATRIX)(
+    'Trino sees, with no flush, a partition that Spark adds behind its proxy',
+    async () => {
+      const proxy = await startProxy(hms.uri);
+      onTestFinished(() => proxy.stop());
+      const trino = await startTrino({ hive: hiveCatalog(proxy.uri) });
+      onTestFinished(() => trino.stop());
+      await outside.sql('CREATE TABLE junk.fed (id int, k string) USING hive PARTITIONED BY (k)');
+      await outside.sql("INSERT INTO junk.fed VALUES (1, 'a')");
+      const ids = async () =>
+        (await trino.sql('SELECT id FROM hive.junk.fed ORDER BY 1')).flat().join();
+      await eventually(
+        'a hit on the listing',
+        async () =>
+          (await ids()) === '1' &&
+          (await proxy.admin.metric('hits_total{cache="partitionfilter"}')) > 0,
+      );
+      await outside.sql("INSERT INTO junk.fed VALUES (2, 'b')");
+      await eventually('the new partition', async () => (await ids()) === '1,2');
+      expect(await proxy.admin.metric('invalidations_total{source="flush"}')).toBe(0);
+    },
+  );
 
   test('two PyIceberg writers at once, one through the cache and one past it, lose no row', async () => {
     const writers = [

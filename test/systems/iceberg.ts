@@ -2,12 +2,13 @@ import { spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { testJava } from './metastore.js';
+import { QUICK_JVM } from './process.js';
 import { icebergClassPath } from './service.js';
 
 /** Iceberg's Java catalog, which takes many actions at once: see `hive/IcebergWriter.java`. */
 export async function startJavaIceberg() {
   const source = join(import.meta.dirname, 'hive', 'IcebergWriter.java');
-  const options = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xmx2g'];
+  const options = [...QUICK_JVM, '-Xmx2g'];
   const child = spawn(await testJava(), [...options, '-cp', await icebergClassPath(), source], {
     stdio: ['pipe', 'pipe', 'ignore'],
   });

@@ -4,7 +4,7 @@ import { installConda, installHive, installHiveSchemas } from './install.js';
 import type { HiveVersion } from './install.js';
 import { startPostgres } from './postgres.js';
 import type { Postgres } from './postgres.js';
-import { accepts, Daemon, freePort, run, scratchFolder } from './process.js';
+import { accepts, Daemon, freePort, QUICK_JVM, run, scratchFolder } from './process.js';
 
 export interface MetastoreOptions {
   version: HiveVersion;
@@ -133,7 +133,7 @@ export async function startMetastore(options: MetastoreOptions) {
   if (sources.length > 0)
     await run(`${java}c`, ['-proc:none', '-cp', classPath, '-d', folder, ...sources]);
   const args = [
-    ...(options.optimize ? ['-Xmx4g'] : ['-Xmx2g', '-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC']),
+    ...(options.optimize ? ['-Xmx4g'] : ['-Xmx2g', ...QUICK_JVM]),
     ...OPENED_PACKAGES.map((name) => `--add-opens=java.base/java.${name}=ALL-UNNAMED`),
     ...(options.javaOptions ?? []),
     '-Dlog4j.configurationFile=log4j2.properties',

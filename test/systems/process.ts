@@ -101,3 +101,12 @@ export class Daemon {
     return this.exited;
   }
 }
+
+/** Options that make a JVM start sooner and run slower, which suits all but benchmarks. */
+export const QUICK_JVM = [
+  '-XX:TieredStopAtLevel=1',
+  '-XX:+UseSerialGC',
+  '-XX:+UnlockDiagnosticVMOptions',
+  '-XX:-BytecodeVerificationRemote',
+  '-Xms512m',
+];

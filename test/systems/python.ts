@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { installConda, installPythonKerberos } from './install.js';
 import { testJava } from './metastore.js';
-import { Daemon, scratchFolder } from './process.js';
+import { Daemon, QUICK_JVM, scratchFolder } from './process.js';
 
 /** Runs a script of `python/` that takes one request a line and answers on descriptor 3. */
 async function startWorker(script: string, args: string[], environment: object) {
@@ -48,7 +48,8 @@ export async function startSpark(
   warehouse: string,
   { settings = {}, environment = {} } = {},
 ) {
-  const args = [metastoreUri, warehouse, JSON.stringify(settings)];
+  const all = { 'spark.driver.extraJavaOptions': QUICK_JVM.join(' '), ...settings };
+  const args = [metastoreUri, warehouse, JSON.stringify(all)];
   const { ask, stop } = await startWorker('spark.py', args, environment);
   return { sql: (statement: string): Promise<any[][]> => ask('sql', statement), stop };
 }

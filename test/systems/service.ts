@@ -2,7 +2,7 @@ import { delimiter, join } from 'node:path';
 import { installIceberg } from './install.js';
 import type { HiveVersion } from './install.js';
 import { hiveClassPath, testJava } from './metastore.js';
-import { run } from './process.js';
+import { QUICK_JVM, run } from './process.js';
 
 /** A name, or a container's name followed by its element types. */
 export type FieldType = string | FieldType[];
@@ -17,7 +17,7 @@ export type Service = Partial<Record<string, Field[]>>;
 
 async function runSource(classPath: string, source: string, args: string[]) {
   const path = join(import.meta.dirname, 'hive', source);
-  return run(await testJava(), ['-XX:TieredStopAtLevel=1', '-cp', classPath, path, ...args]);
+  return run(await testJava(), [...QUICK_JVM, '-cp', classPath, path, ...args]);
 }
 
 export async function runJava(version: HiveVersion, source: string, ...args: string[]) {

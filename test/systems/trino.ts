@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { installConda, installTrino476 } from './install.js';
-import { Daemon, freePort, scratchFolder } from './process.js';
+import { Daemon, freePort, QUICK_JVM, scratchFolder } from './process.js';
 
 type Properties = Record<string, string>;
 
@@ -99,7 +99,7 @@ export async function startTrino(
   writeFileSync(join(folder, 'etc/config.properties'), lines(config));
   const args = [
     ...['-Xmx4g', '-Djdk.attach.allowAttachSelf=true', '-Dconfig=etc/config.properties'],
-    ...(optimize ? [] : ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-Xms1g']),
+    ...(optimize ? [] : [...QUICK_JVM, '-Xms1g']),
     ...javaOptions,
     ...['-cp', join(home, 'lib/*'), 'io.trino.server.TrinoServer'],
   ];

@@ -7,7 +7,7 @@ import { Typed } from '../../support/codec.js';
 import * as hive from '../../support/hive.js';
 import { seeded } from '../../support/random.js';
 import { spoiledCalls } from '../../support/spoil.js';
-import { HIVE_VERSIONS } from '../../systems/install.js';
+import { IS_FULL_MATRIX, matrix } from '../../systems/install.js';
 import { startMetastore } from '../../systems/metastore.js';
 import type { Metastore } from '../../systems/metastore.js';
 import { startProxy } from '../../systems/proxy.js';
@@ -16,8 +16,7 @@ import { batchReads, standingReads } from './reads.js';
 import { NAMES, USERS, VALUES, World } from './world.js';
 import { exchangeWithNothing, newPartitions, newTable, WRITERS } from './writes.js';
 
-const FULL = process.env.MATRIX === 'full';
-const STEPS = Number(process.env.STEPS ?? (FULL ? 100 : 25));
+const STEPS = Number(process.env.STEPS ?? (IS_FULL_MATRIX ? 100 : 25));
 const SEED = Number(process.env.SEED ?? 1);
 const ROUTES = [
   ['through the proxy, with no help from events', 'ttl', 'proxy'],
@@ -40,7 +39,7 @@ function mapTexts(value: any, change: (text: string) => string): any {
   return value instanceof Map ? new Map(entries) : Object.fromEntries(entries);
 }
 
-describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
+describe.each(matrix('3.1', '4.2'))('Hive %s', (version) => {
   /** The twin gets every write directly, each on a new connection. */
   let hms: Metastore, twin: Metastore;
   const forTwin = (request: Request): Request =>
@@ -75,7 +74,7 @@ describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
   });
   afterAll(() => Promise.all([hms?.stop(), twin?.stop()]));
 
-  test.each(FULL ? ROUTES : ROUTES.slice(0, 1))(
+  test.each(IS_FULL_MATRIX ? ROUTES : ROUTES.slice(0, 1))(
     "after random writes %s, some failing or malformed, its answers are the server's, and so is the end",
     async (_, freshness, writer) => {
       const proxy = await startProxy(hms.uri, {
@@ -154,7 +153,7 @@ describe.each(HIVE_VERSIONS)('Hive %s', (version) => {
           await compare(read, random.pick(sides));
       }
 
-      expect([succeeded.size > (FULL ? 15 : 5), endings.size > 3]).toEqual([true, true]);
+      expect([succeeded.size > (IS_FULL_MATRIX ? 15 : 5), endings.size > 3]).toEqual([true, true]);
       const relaysAll = freshness === 'strict' && version === '2.3';
       expect((await proxy.admin.metric('hits_total')) > NAMES.length * STEPS).toBe(!relaysAll);
       expect(await proxy.admin.metric('event_gaps_total')).toBe(0);

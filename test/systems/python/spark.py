@@ -8,7 +8,6 @@ uri, warehouse, settings = sys.argv[1:]
 spark = (
     SparkSession.builder.master("local[1]")
     .config("spark.ui.enabled", "false")
-    .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1")
     .config("spark.sql.shuffle.partitions", "1")
     .config("spark.sql.warehouse.dir", f"file://{warehouse}")
     .config("spark.hadoop.hive.metastore.uris", uri)
