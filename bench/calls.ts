@@ -4,6 +4,7 @@ import * as hive from '../test/support/hive.js';
 import { seeded } from '../test/support/random.js';
 import { startMetastore } from '../test/systems/metastore.js';
 import type { Metastore } from '../test/systems/metastore.js';
+import { eventually } from '../test/systems/process.js';
 import { startProxy } from '../test/systems/proxy.js';
 import { startValkey } from '../test/systems/valkey.js';
 import { COLUMNS, samplePartition } from './data.js';
@@ -66,6 +67,24 @@ export function batchReads(count: number) {
   );
 }
 
+/** CachedStore asks its database until it has loaded a table. Only its cache keeps a batch's order. */
+async function untilLoaded({ port }: Metastore) {
+  const client = await Client.connect(port);
+  const days = [DAYS[1], DAYS[0]];
+  for (const table of ['bench.daily', 'bench.other']) {
+    const read = hive.getPartitions(
+      table,
+      days.map((day) => `ds=${day}`),
+    );
+    await eventually(
+      'CachedStore',
+      async () => (await client.ok(read))[0][1][0] === days[0],
+      120_000,
+    );
+  }
+  client.close();
+}
+
 export async function benchCalls(hms: Metastore, report: Report, started: Started) {
   const proxyWith = async (settings = {}) =>
     (await started.add(startProxy(hms.uri, settings))).port;
@@ -90,6 +109,7 @@ export async function benchCalls(hms: Metastore, report: Report, started: Starte
   const cachedStore = await started.add(
     startMetastore({ version: hms.version, beside: hms, settings: CACHED_STORE, optimize: true }),
   );
+  await untilLoaded(cachedStore);
   /** Its replies differ from the others' in a few fields. */
   const warmCachedStore = async (reads: Request[]) => {
     const { port } = cachedStore;
