@@ -75,7 +75,7 @@ export class LastEvents {
   }
 
   #note(names: readonly string[], what: What): void {
-    this.#events.set(names.join('\0'), { ...what, at: this.#clock.now(), serial: ++this.#serial });
+    this.#events.set(names.join('\0'), { at: this.#clock.now(), serial: ++this.#serial, ...what });
   }
 }
 
