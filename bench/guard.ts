@@ -10,7 +10,7 @@ import type { Proxy } from '../test/systems/proxy.js';
 import { TABLE_READS } from './calls.js';
 import { COLUMNS, samplePartition } from './data.js';
 import type { Started } from './helpers.js';
-import { median, range, timed } from './measure.js';
+import { median, range } from './measure.js';
 import type { Report } from './report.js';
 import { stallDuring } from './stall.js';
 
@@ -33,15 +33,16 @@ function sender(client: Client, [method, args]: Request) {
 
 async function measure(name: string, work: Case, hms: Metastore, proxy: Proxy, report: Report) {
   const [server, client] = [await Client.connect(hms.port), await Client.connect(proxy.port)];
-  const rounds: { direct: number; took: number; stall: number }[] = [];
+  const rounds: { direct: number; idleStall: number; took: number; stall: number }[] = [];
   for (const round of range(ROUNDS)) {
     await work.serve();
     const [direct, proxied] = work.writes(round);
-    const directMs = await timed(sender(server, direct));
+    const past = await stallDuring(proxy.port, TABLE_READS[0], sender(server, direct));
     await work.serve();
     const reads = await proxy.admin.metric('upstream_calls_total{kind="read"}');
     rounds.push({
-      direct: directMs,
+      direct: past.took,
+      idleStall: past.stall,
       ...(await stallDuring(proxy.port, TABLE_READS[0], sender(client, proxied))),
     });
     if ((await proxy.admin.metric('upstream_calls_total{kind="read"}')) === reads)
@@ -62,6 +63,11 @@ async function measure(name: string, work: Case, hms: Metastore, proxy: Proxy, r
     Math.max(...rounds.map(({ stall }) => stall)),
     ' ms',
     ['≤', 50],
+  );
+  report.result(
+    'Its noise: the same while the write goes past the proxy',
+    Math.max(...rounds.map(({ idleStall }) => idleStall)),
+    ' ms',
   );
 }
 
