@@ -18,7 +18,7 @@ import type { ReadCounter, Workload } from './workload.js';
 /** The bound on replies that are held in memory while they wait to be parsed. More go uncounted. */
 const MAX_WAITING_BYTES = 32 << 20;
 const MAX_OPENED_BYTES = 1 << 20;
-const OBJECT_STRIDE = 200;
+const OBJECT_STRIDE = 100;
 
 /**
  * Feeds `Workload` from the calls that pass through. A hit only adds to a counter. Sizes are taken

@@ -3,7 +3,7 @@ import type { Store } from './store.js';
 import type { Slot } from './tree.js';
 import type { Key, Loaded, LoadedItem, Query, Reader, Stamp } from './types.js';
 
-const STORE_STRIDE = 500;
+const STORE_STRIDE = 200;
 
 /**
  * One call to the origin, for some keys of a query.

@@ -5,6 +5,7 @@ import type { EventLog } from '../changes/event-log.js';
 import type { Replicas } from '../changes/replicas.js';
 import { UNKNOWN_WRITE } from '../hive/methods/index.js';
 import type { LockRule, WriteRule } from '../hive/rules.js';
+import { Pacer } from '../runtime/pacer.js';
 import type { ThrottledLog } from '../runtime/throttled-log.js';
 import type { Response } from '../transport/response.js';
 import { SettingRefused, UpstreamError } from '../upstream/errors.js';
@@ -36,6 +37,7 @@ export interface WritePathParts {
 
 const MAX_ACCEPTED_METHODS = 100;
 const EARLIER_WRITES_MS = 10_000;
+const LARGE_CALL_BYTES = 256 << 10;
 
 /**
  * The path of a write, from top to bottom: take a lease on what it can change, ask the guard, send
@@ -64,9 +66,13 @@ export class WritePath {
     if (rule === UNKNOWN_WRITE) return this.#writeUnknown(call, session);
     const args = new Struct(call.body);
     const { named, guessed } = await changesOfWrite(rule, args, defaultCatalog);
+    // For thousands of partitions, each of these steps is long enough to need a turn of its own.
+    const pacer = new Pacer(LARGE_CALL_BYTES);
+    if (pacer.due(call.body.length)) await pacer.pause();
     const lease = await leases.begin(named);
     let leaseGoesOn = false;
     try {
+      if (pacer.due(call.body.length)) await pacer.pause();
       const response = await this.#guardAndSend(call, lease, {
         rule,
         args,

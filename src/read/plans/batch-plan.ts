@@ -14,7 +14,7 @@ import { tableGone } from '../not-found.js';
 import type { Interpreted, ReadPlan } from './plan.js';
 
 export const NOTHING = Buffer.alloc(0);
-const SPLIT_STRIDE_BYTES = 1 << 20;
+const SPLIT_STRIDE_BYTES = 256 << 10;
 
 /** A reply's bytes, and how far they have been read. */
 export interface Cursor {
