@@ -9,7 +9,8 @@ import type { Client, Exchange } from '../../upstream/own-calls.js';
 import { MessageType } from '../../wire/protocol.js';
 import type { Call, Reply } from '../../wire/protocol.js';
 import { eachStructAt, firstStructAt, isSuccess, resultField } from '../../wire/result.js';
-import type { Struct } from '../../wire/struct.js';
+import { encodeTextList, splice } from '../../wire/splice.js';
+import { Struct } from '../../wire/struct.js';
 import { differences } from './differences.js';
 import type { Owner } from './owners.js';
 import { versionOf } from './version.js';
@@ -108,11 +109,7 @@ export class CurrentObjects {
     for (let from = 0; from < served.length;) {
       const batch = new Map(served.slice(from, from + size));
       const names = [...batch.values()].map(nameOf);
-      const reply = await this.#exchange(
-        encodeCall((client) =>
-          client.get_partitions_by_names(this.#databaseArgument(owner), owner.table, names),
-        ),
-      );
+      const reply = await this.#exchange(this.#callByNames(owner, names));
       const answered = isSuccess(reply);
       // The metastore may have a limit on the partitions of one request.
       if (!answered && batch.size > 1) {
@@ -131,6 +128,15 @@ export class CurrentObjects {
         if (partition) yield [id, partition];
       }
     }
+  }
+
+  /** The generated code would take 20 ms over the names, which would hold up other clients. */
+  #callByNames(name: TableName, names: readonly string[]): Call {
+    const call = encodeCall((client) =>
+      client.get_partitions_by_names(this.#databaseArgument(name), name.table, []),
+    );
+    const emptyList = new Struct(call.body).fields[2];
+    return { name: call.name, body: splice(call.body, [[emptyList, encodeTextList(names)]]) };
   }
 
   async #read(invoke: (client: Client) => Promise<unknown>): Promise<Struct | undefined> {
