@@ -1,7 +1,8 @@
 import { rmSync } from 'node:fs';
 import net from 'node:net';
 import { join } from 'node:path';
-import { accepts, Daemon, freePort, scratchFolder } from '../test/systems/process.js';
+import { accepts, freePort } from '../test/systems/ports.js';
+import { Daemon, scratchFolder } from '../test/systems/process.js';
 
 /** Runs one of the benchmark's servers as a process of its own. */
 export async function startScript(script: string, ...args: number[]) {

@@ -7,7 +7,8 @@ import { Client } from '../support/client.js';
 import { ROOT, temporaryFolder } from '../support/files.js';
 import * as hive from '../support/hive.js';
 import { scriptedMetastore } from '../support/scenario.js';
-import { Daemon, eventually, freePort, run } from '../systems/process.js';
+import { freePort } from '../systems/ports.js';
+import { Daemon, eventually, run } from '../systems/process.js';
 import { startProxy } from '../systems/proxy.js';
 import { startValkey } from '../systems/valkey.js';
 

@@ -6,7 +6,8 @@ import { ROOT, temporaryFolder } from '../support/files.js';
 import * as hive from '../support/hive.js';
 import { scriptedMetastore } from '../support/scenario.js';
 import { IS_FULL_MATRIX } from '../systems/install.js';
-import { Daemon, freePort, run } from '../systems/process.js';
+import { freePort } from '../systems/ports.js';
+import { Daemon, run } from '../systems/process.js';
 
 /** Without what `npm run` adds, which would lead back into this checkout. */
 const env = Object.fromEntries(

@@ -6,6 +6,7 @@ import { MessageReader } from '../../src/wire/message-reader.js';
 import { encodeMessage } from '../../src/wire/message-writer.js';
 import { MessageType } from '../../src/wire/protocol.js';
 import type { Message, Reply } from '../../src/wire/protocol.js';
+import { freePort } from '../systems/ports.js';
 import { decode, encode } from './codec.js';
 import type { Fields } from './codec.js';
 import { frameOf, readFrom } from './framing.js';
@@ -107,8 +108,8 @@ export class ScriptedMetastore extends ScriptedCatalog {
   }
 
   async start() {
+    this.port ||= await freePort();
     await once(this.#server.listen(this.port, '127.0.0.1'), 'listening');
-    this.port = (this.#server.address() as net.AddressInfo).port;
     return this;
   }
 

@@ -4,7 +4,8 @@ import { Library } from '../../src/identity/kerberos/library.js';
 import { SystemKerberos } from '../../src/identity/kerberos/system-kerberos.js';
 import { systemClock } from '../../src/runtime/clock.js';
 import { installConda } from './install.js';
-import { accepts, Daemon, freePort, run, scratchFolder } from './process.js';
+import { accepts, freePort } from './ports.js';
+import { Daemon, run, scratchFolder } from './process.js';
 
 export const REALM = 'EXAMPLE.TEST';
 export const full = (name: string) => `${name}@${REALM}`;

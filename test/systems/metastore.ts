@@ -4,7 +4,8 @@ import { installConda, installHive, installHiveSchemas } from './install.js';
 import type { HiveVersion } from './install.js';
 import { startPostgres } from './postgres.js';
 import type { Postgres } from './postgres.js';
-import { accepts, Daemon, freePort, QUICK_JVM, run, scratchFolder } from './process.js';
+import { accepts, freePort } from './ports.js';
+import { Daemon, QUICK_JVM, run, scratchFolder } from './process.js';
 
 export interface MetastoreOptions {
   version: HiveVersion;

@@ -2,7 +2,8 @@ import { spawn } from 'node:child_process';
 import { chownSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { Daemon, freePort, run, scratchFolder } from './process.js';
+import { freePort } from './ports.js';
+import { Daemon, run, scratchFolder } from './process.js';
 
 const POSTGRES_HOME = '/usr/lib/postgresql';
 

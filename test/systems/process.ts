@@ -1,8 +1,6 @@
 import { execFile, spawn } from 'node:child_process';
 import type { ChildProcess, SpawnOptions, StdioOptions } from 'node:child_process';
-import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, readFileSync } from 'node:fs';
-import net from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -18,24 +16,6 @@ export async function run(command: string, args: string[], options: SpawnOptions
 }
 
 export const scratchFolder = (name: string) => mkdtempSync(join(tmpdir(), `hms-cache-${name}-`));
-
-export async function freePort() {
-  const server = net.createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as net.AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
-
-export function accepts(port: number) {
-  return new Promise<boolean>((resolve) => {
-    const socket = net.connect(port, '127.0.0.1', () => {
-      socket.destroy();
-      resolve(true);
-    });
-    socket.on('error', () => resolve(false));
-  });
-}
 
 /** Polls another process for a state that it does not announce. */
 export async function eventually(what: string, holds: () => unknown, timeoutMs = 30_000) {

@@ -1,7 +1,8 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { adminOf } from '../support/admin.js';
-import { Daemon, freePort, scratchFolder } from './process.js';
+import { freePort } from './ports.js';
+import { Daemon, scratchFolder } from './process.js';
 
 export const COMMAND = join(import.meta.dirname, '../../dist/cli/main.js');
 

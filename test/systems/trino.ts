@@ -1,7 +1,8 @@
 import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { installConda, installTrino476 } from './install.js';
-import { Daemon, freePort, QUICK_JVM, scratchFolder } from './process.js';
+import { freePort } from './ports.js';
+import { Daemon, QUICK_JVM, scratchFolder } from './process.js';
 
 type Properties = Record<string, string>;
 

@@ -1,7 +1,8 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { installConda } from './install.js';
-import { accepts, Daemon, freePort, run, scratchFolder } from './process.js';
+import { accepts, freePort } from './ports.js';
+import { Daemon, run, scratchFolder } from './process.js';
 
 const PASSWORD = 'valkey-password';
 

@@ -2,7 +2,8 @@ import { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
 import { requireProgram } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
-import { accepts, run } from '../systems/process.js';
+import { accepts } from '../systems/ports.js';
+import { run } from '../systems/process.js';
 import { COMMAND, startProxy } from '../systems/proxy.js';
 
 const TABLE = 'junk.terrible';

@@ -8,7 +8,8 @@ import { Client } from '../support/client.js';
 import { temporaryFolder } from '../support/files.js';
 import * as hive from '../support/hive.js';
 import { scenario, scriptedMetastore } from '../support/scenario.js';
-import { eventually, freePort } from '../systems/process.js';
+import { freePort } from '../systems/ports.js';
+import { eventually } from '../systems/process.js';
 import { COMMAND, startProxy } from '../systems/proxy.js';
 
 function hmsCache(args: string[], env = {}) {

@@ -2,11 +2,16 @@ import { expect, test } from 'vitest';
 import { SECOND } from '../support/fake-clock.js';
 import * as hive from '../support/hive.js';
 import { scenario, until } from '../support/scenario.js';
+import { freePort } from '../systems/ports.js';
 
 const TABLE = hive.getTable('db.t');
 
 test('a drain fails readiness, accepts for the delay, closes idle clients and lets a write finish', async () => {
-  const { app, hms, admin, clock, connect, begin, ok } = await scenario({ 'shutdown.delay': '2s' });
+  const { app, hms, admin, clock, connect, begin, ok } = await scenario({
+    'shutdown.delay': '2s',
+    // No other test may take the port once the proxy has closed it.
+    'thrift.listen': `127.0.0.1:${await freePort()}`,
+  });
   const idle = await connect();
   const gate = hms.gate('create_table');
   const write = await begin(hive.createTable('db.n'));

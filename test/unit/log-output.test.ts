@@ -6,7 +6,8 @@ import { adminOf } from '../support/admin.js';
 import { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
 import { scriptedMetastore } from '../support/scenario.js';
-import { eventually, freePort } from '../systems/process.js';
+import { freePort } from '../systems/ports.js';
+import { eventually } from '../systems/process.js';
 import { COMMAND, setFlags } from '../systems/proxy.js';
 
 test.each([
