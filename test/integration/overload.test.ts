@@ -5,7 +5,7 @@ import { Client } from '../support/client.js';
 import type { Request } from '../support/client.js';
 import { temporaryFolder } from '../support/files.js';
 import * as hive from '../support/hive.js';
-import { matrix } from '../systems/install.js';
+import { IS_FULL_MATRIX, matrix } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import type { MetastoreOptions } from '../systems/metastore.js';
 import { eventually } from '../systems/process.js';
@@ -29,27 +29,30 @@ async function start(options: MetastoreOptions, settings = {}) {
   return { hms, server, proxy, client, isHit };
 }
 
-test("Hive 4's client rides out a restart of the metastore, as it does directly", async () => {
-  const { hms, proxy } = await start({ version: '4.2', database: 'disk' });
-  const folder = temporaryFolder();
-  const sides = { direct: hms.uri, proxied: proxy.uri };
-  const runs = Object.entries(sides).map(([name, uri]) =>
-    runJava('4.2', 'RideOutRestart.java', uri, folder, name),
-  );
-  const connected = () => Object.keys(sides).every((name) => existsSync(join(folder, name)));
-  await Promise.race([...runs, eventually('both clients', connected, 120_000)]);
-  await hms.kill();
-  writeFileSync(join(folder, 'down'), '');
-  await eventually(
-    'the held call',
-    async () => (await proxy.admin.metric('calls_awaiting_metastore')) === 1,
-  );
-  await hms.restart();
-  expect((await Promise.all(runs)).map((output) => /^saw .*/m.exec(output)?.[0])).toEqual([
-    'saw [direct]',
-    'saw [proxied]',
-  ]);
-});
+test.runIf(IS_FULL_MATRIX)(
+  "Hive 4's client rides out a restart of the metastore, as it does directly",
+  async () => {
+    const { hms, proxy } = await start({ version: '4.2', database: 'disk' });
+    const folder = temporaryFolder();
+    const sides = { direct: hms.uri, proxied: proxy.uri };
+    const runs = Object.entries(sides).map(([name, uri]) =>
+      runJava('4.2', 'RideOutRestart.java', uri, folder, name),
+    );
+    const connected = () => Object.keys(sides).every((name) => existsSync(join(folder, name)));
+    await Promise.race([...runs, eventually('both clients', connected, 120_000)]);
+    await hms.kill();
+    writeFileSync(join(folder, 'down'), '');
+    await eventually(
+      'the held call',
+      async () => (await proxy.admin.metric('calls_awaiting_metastore')) === 1,
+    );
+    await hms.restart();
+    expect((await Promise.all(runs)).map((output) => /^saw .*/m.exec(output)?.[0])).toEqual([
+      'saw [direct]',
+      'saw [proxied]',
+    ]);
+  },
+);
 
 test.each(matrix())('Hive %s, out of threads, is left to finish a slow read', async (version) => {
   const settings = { 'hive.metastore.server.max.threads': '8' };

@@ -62,70 +62,76 @@ test.each(IS_FULL_MATRIX ? ['a tarball', 'a git URL'] : ['a tarball'])(
   },
 );
 
-test("the Dockerfile's steps, replayed in a folder for each stage, give a proxy that passes its health check", async () => {
-  const stages: string[] = [];
-  const image = { ENV: '', USER: '', HEALTHCHECK: '', ENTRYPOINT: '', CMD: '' };
-  for (const [, instruction, rest] of readFileSync(join(ROOT, 'Dockerfile'), 'utf8').matchAll(
-    /^([A-Z]+) (.*)$/gm,
-  )) {
-    if (instruction === 'FROM') stages.unshift(temporaryFolder());
-    // `.ci/run` has installed the same system packages.
-    else if (rest.startsWith('apt-get')) expect(rest).toContain('libgssapi-krb5-2');
-    else if (instruction === 'RUN') await run('sh', ['-c', rest], { cwd: stages[0], env });
-    else if (instruction !== 'COPY') image[instruction] = rest;
-    else {
-      const paths = rest.replace('--from=build ', '').split(' ');
-      const target = paths.pop()!;
-      mkdirSync(join(stages[0], target), { recursive: true });
-      for (const path of paths) {
-        const name = path.replace('/app/', '');
-        cpSync(
-          join(name === path ? ROOT : stages[1], name),
-          join(stages[0], target === './' ? name : target),
-          { recursive: true, verbatimSymlinks: true },
-        );
+test.runIf(IS_FULL_MATRIX)(
+  "the Dockerfile's steps, replayed in a folder for each stage, give a proxy that passes its health check",
+  async () => {
+    const stages: string[] = [];
+    const image = { ENV: '', USER: '', HEALTHCHECK: '', ENTRYPOINT: '', CMD: '' };
+    for (const [, instruction, rest] of readFileSync(join(ROOT, 'Dockerfile'), 'utf8').matchAll(
+      /^([A-Z]+) (.*)$/gm,
+    )) {
+      if (instruction === 'FROM') stages.unshift(temporaryFolder());
+      // `.ci/run` has installed the same system packages.
+      else if (rest.startsWith('apt-get')) expect(rest).toContain('libgssapi-krb5-2');
+      else if (instruction === 'RUN') await run('sh', ['-c', rest], { cwd: stages[0], env });
+      else if (instruction !== 'COPY') image[instruction] = rest;
+      else {
+        const paths = rest.replace('--from=build ', '').split(' ');
+        const target = paths.pop()!;
+        mkdirSync(join(stages[0], target), { recursive: true });
+        for (const path of paths) {
+          const name = path.replace('/app/', '');
+          cpSync(
+            join(name === path ? ROOT : stages[1], name),
+            join(stages[0], target === './' ? name : target),
+            { recursive: true, verbatimSymlinks: true },
+          );
+        }
       }
     }
-  }
-  expect([
-    stages.length,
-    image.USER,
-    existsSync(join(stages[0], 'node_modules/typescript')),
-  ]).toEqual([2, '1000:1000', false]);
+    expect([
+      stages.length,
+      image.USER,
+      existsSync(join(stages[0], 'node_modules/typescript')),
+    ]).toEqual([2, '1000:1000', false]);
 
-  await run('node', ['-e', "require('koffi').load('libgssapi_krb5.so.2')"], { cwd: stages[0] });
+    await run('node', ['-e', "require('koffi').load('libgssapi_krb5.so.2')"], { cwd: stages[0] });
 
-  const [command, ...args] = [...JSON.parse(image.ENTRYPOINT), ...JSON.parse(image.CMD)];
-  const variables = Object.fromEntries(image.ENV.split(' ').map((pair) => pair.split('=')));
-  const served = await expectToServe(command, args, stages[0], variables);
-  const [probe, ...probeArgs] = JSON.parse(image.HEALTHCHECK.split(' CMD ')[1]);
-  await run(probe, probeArgs, { env: served.env });
-  expect(await served.daemon.stop('SIGTERM')).toBe(0);
-  await expect(run(probe, probeArgs, { env: served.env })).rejects.toThrow('ECONNREFUSED');
-});
+    const [command, ...args] = [...JSON.parse(image.ENTRYPOINT), ...JSON.parse(image.CMD)];
+    const variables = Object.fromEntries(image.ENV.split(' ').map((pair) => pair.split('=')));
+    const served = await expectToServe(command, args, stages[0], variables);
+    const [probe, ...probeArgs] = JSON.parse(image.HEALTHCHECK.split(' CMD ')[1]);
+    await run(probe, probeArgs, { env: served.env });
+    expect(await served.daemon.stop('SIGTERM')).toBe(0);
+    await expect(run(probe, probeArgs, { env: served.env })).rejects.toThrow('ECONNREFUSED');
+  },
+);
 
-test('the demo shows a miss, a hit, a partition flush and the stats, and stays up until it is interrupted', async () => {
-  const demo = new Daemon(
-    process.execPath,
-    ['--import', 'tsx', 'test/tools/demo.ts'],
-    join(temporaryFolder(), 'log'),
-    { cwd: ROOT },
-  );
-  onTestFinished(async () => void (await demo.stop('SIGTERM')));
-  await demo.ready('the demo', () => demo.log().includes('Ctrl-C'));
-  expect(demo.log().match(/(?<=name=\w+ +)(hit|miss)|Flushed \d+/g)).toEqual([
-    'miss',
-    'miss',
-    'hit',
-    'hit',
-    'Flushed 1',
-    'miss',
-    'hit',
-  ]);
-  expect(demo.log()).toMatch(/\npartition +6 +50\.0%/);
-  expect((await fetch(/Page +(\S+)/.exec(demo.log())![1])).status).toBe(200);
-  expect(await demo.stop('SIGINT')).toBe(0);
-});
+test.runIf(IS_FULL_MATRIX)(
+  'the demo shows a miss, a hit, a partition flush and the stats, and stays up until it is interrupted',
+  async () => {
+    const demo = new Daemon(
+      process.execPath,
+      ['--import', 'tsx', 'test/tools/demo.ts'],
+      join(temporaryFolder(), 'log'),
+      { cwd: ROOT },
+    );
+    onTestFinished(async () => void (await demo.stop('SIGTERM')));
+    await demo.ready('the demo', () => demo.log().includes('Ctrl-C'));
+    expect(demo.log().match(/(?<=name=\w+ +)(hit|miss)|Flushed \d+/g)).toEqual([
+      'miss',
+      'miss',
+      'hit',
+      'hit',
+      'Flushed 1',
+      'miss',
+      'hit',
+    ]);
+    expect(demo.log()).toMatch(/\npartition +6 +50\.0%/);
+    expect((await fetch(/Page +(\S+)/.exec(demo.log())![1])).status).toBe(200);
+    expect(await demo.stop('SIGINT')).toBe(0);
+  },
+);
 
 test('without Java, the demo says what to install', async () => {
   const demo = run(process.execPath, ['--import', 'tsx', 'test/tools/demo.ts'], {

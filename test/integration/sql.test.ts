@@ -29,7 +29,7 @@ const VIEWS = [
   'workload_findings',
 ];
 
-describe.each(PAIRS.slice(0, IS_FULL_MATRIX ? 2 : 1))('Trino %i on Hive %s', (release, version) => {
+describe.runIf(IS_FULL_MATRIX).each(PAIRS)('Trino %i on Hive %s', (release, version) => {
   let hms: Metastore, proxy: Proxy, replica: Proxy, trino: Trino, server: Client;
   let valkey: Awaited<ReturnType<typeof startValkey>>;
 

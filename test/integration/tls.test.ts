@@ -4,6 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import type { Client } from '../support/client.js';
 import * as hive from '../support/hive.js';
 import { scenario, scriptedMetastore, until } from '../support/scenario.js';
+import { IS_FULL_MATRIX } from '../systems/install.js';
 import { startMetastore } from '../systems/metastore.js';
 import { run, scratchFolder } from '../systems/process.js';
 import { COMMAND, startProxy } from '../systems/proxy.js';
@@ -35,46 +36,49 @@ beforeAll(async () => {
 });
 afterAll(() => rmSync(folder, { recursive: true }));
 
-test('Trino with a client certificate works through TLS on both sides of the proxy, and over HTTPS to its admin port', async () => {
-  const settings = {
-    'hive.metastore.use.SSL': 'true',
-    'hive.metastore.keystore.path': file('server.p12'),
-    'hive.metastore.keystore.password': 'store-secret',
-  };
-  const hms = await startMetastore({ version: '3.1', settings });
-  onTestFinished(() => hms.stop());
-  const trusting = { [`${SSL}.enabled`]: 'true', [`${SSL}.trust-certificate`]: file('ca.crt') };
-  const proxy = await startProxy(hms.uri, {
-    ...trusting,
-    'thrift.tls.key': file('server.key'),
-    'thrift.tls.certificate': file('server.crt'),
-    'thrift.tls.client-ca': file('ca.crt'),
-    'admin.tls.key': file('server.p12'),
-    'admin.tls.key-password': 'store-secret',
-  });
-  onTestFinished(() => proxy.stop());
-  const trino = await startTrino({
-    hive: hiveCatalog(proxy.uri, { ...trusting, [`${SSL}.key`]: file('client.pem') }),
-  });
-  onTestFinished(() => trino.stop());
+test.runIf(IS_FULL_MATRIX)(
+  'Trino with a client certificate works through TLS on both sides of the proxy, and over HTTPS to its admin port',
+  async () => {
+    const settings = {
+      'hive.metastore.use.SSL': 'true',
+      'hive.metastore.keystore.path': file('server.p12'),
+      'hive.metastore.keystore.password': 'store-secret',
+    };
+    const hms = await startMetastore({ version: '3.1', settings });
+    onTestFinished(() => hms.stop());
+    const trusting = { [`${SSL}.enabled`]: 'true', [`${SSL}.trust-certificate`]: file('ca.crt') };
+    const proxy = await startProxy(hms.uri, {
+      ...trusting,
+      'thrift.tls.key': file('server.key'),
+      'thrift.tls.certificate': file('server.crt'),
+      'thrift.tls.client-ca': file('ca.crt'),
+      'admin.tls.key': file('server.p12'),
+      'admin.tls.key-password': 'store-secret',
+    });
+    onTestFinished(() => proxy.stop());
+    const trino = await startTrino({
+      hive: hiveCatalog(proxy.uri, { ...trusting, [`${SSL}.key`]: file('client.pem') }),
+    });
+    onTestFinished(() => trino.stop());
 
-  await trino.sql(
-    "CREATE TABLE hive.default.t WITH (partitioned_by = ARRAY['name']) AS SELECT regionkey, name FROM tpch.tiny.region",
-  );
-  for (let round = 0; round < 2; round++)
-    expect(await trino.sql('SELECT count(*) FROM hive.default.t')).toEqual([[5]]);
-  const stats = (env = {}) =>
-    run(
-      process.execPath,
-      [COMMAND, 'stats', '--json', '--url', `https://127.0.0.1:${proxy.adminPort}`],
-      { env },
+    await trino.sql(
+      "CREATE TABLE hive.default.t WITH (partitioned_by = ARRAY['name']) AS SELECT regionkey, name FROM tpch.tiny.region",
     );
-  expect(
-    JSON.parse(await stats({ NODE_EXTRA_CA_CERTS: file('ca.crt') }))['tablestats.hitrate'],
-  ).toBeGreaterThan(0);
-  await expect(stats()).rejects.toThrow('certificate');
-  expect(proxy.daemon.log()).not.toMatch(/store-secret|Closed a client/);
-});
+    for (let round = 0; round < 2; round++)
+      expect(await trino.sql('SELECT count(*) FROM hive.default.t')).toEqual([[5]]);
+    const stats = (env = {}) =>
+      run(
+        process.execPath,
+        [COMMAND, 'stats', '--json', '--url', `https://127.0.0.1:${proxy.adminPort}`],
+        { env },
+      );
+    expect(
+      JSON.parse(await stats({ NODE_EXTRA_CA_CERTS: file('ca.crt') }))['tablestats.hitrate'],
+    ).toBeGreaterThan(0);
+    await expect(stats()).rejects.toThrow('certificate');
+    expect(proxy.daemon.log()).not.toMatch(/store-secret|Closed a client/);
+  },
+);
 
 test('a client without a trusted certificate, or without TLS, is turned away; a bare TCP check is silent', async () => {
   const { connect, logs, hms, parts } = await scenario({
