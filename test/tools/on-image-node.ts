@@ -1,4 +1,4 @@
-// Runs the unit tests on the major version of Node that the Dockerfile uses.
+// Runs Vitest, with the given arguments, on the major version of Node that the Dockerfile uses.
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
@@ -13,5 +13,5 @@ if (!found.startsWith(`v${wanted}.`))
   throw new Error(`The image has Node ${wanted}, but the tests have ${found}`);
 
 const env = { ...process.env, PATH: bin + delimiter + process.env.PATH };
-const vitest = [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', '--project', 'unit'];
+const vitest = [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', ...process.argv.slice(2)];
 process.exitCode = spawnSync(join(bin, 'node'), vitest, { env, stdio: 'inherit' }).status ?? 1;
